@@ -1,0 +1,40 @@
+"""Learn the statistics of a chaotic flow from simulations, then draw ensembles in seconds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from eddycast.core.errors import InputError
+
+if TYPE_CHECKING:
+    from eddycast.workflows.demo import demo
+    from eddycast.workflows.evaluate import evaluate
+    from eddycast.workflows.inspect import inspect
+    from eddycast.workflows.report import report
+    from eddycast.workflows.sample import load, sample
+    from eddycast.workflows.simulate import simulate
+    from eddycast.workflows.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "demo",
+    "evaluate",
+    "inspect",
+    "load",
+    "report",
+    "sample",
+    "simulate",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Workflows import torch, which takes seconds that `--help` should not wait for.
+    if name not in __all__:
+        raise AttributeError(f"module 'eddycast' has no attribute {name!r}")
+    workflow = "sample" if name == "load" else name
+    return getattr(import_module(f"eddycast.workflows.{workflow}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Descriptions, options and errors that every layer shares. Nothing here imports torch."""

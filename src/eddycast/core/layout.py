@@ -1,0 +1,90 @@
+"""What the numbers of a data set mean: its axes, fields and symmetries."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from eddycast.core.errors import InputError
+from eddycast.core.options import Options
+
+
+class Axis(Options):
+    name: str
+    size: int
+    periodic: bool = False
+    values: tuple[float, ...] | None = None
+    attrs: dict[str, str | float] = Field(default_factory=dict)
+
+    def same_points(self, other: Self) -> bool:
+        """Whether the coordinates agree, to 1% of a cell. Missing ones agree with any."""
+        if self.values is None or other.values is None:
+            return True
+        cell = np.abs(np.diff(self.values)).min()
+        # The relative term lets a float32 copy of the same coordinates pass.
+        return np.allclose(self.values, other.values, rtol=1e-7, atol=0.01 * cell)
+
+
+class Variable(Options):
+    """One physical field."""
+
+    name: str
+    attrs: dict[str, str | float] = Field(default_factory=dict)
+
+    @property
+    def units(self) -> str:
+        return str(self.attrs.get("units", ""))
+
+
+class Symmetry(Options):
+    """A shift along a periodic axis, or a mirror image in which the `odd` fields change sign."""
+
+    kind: Literal["shift", "mirror"]
+    axis: str
+    odd: tuple[str, ...] = ()
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        match text.split(":"):
+            case ["shift", axis]:
+                return cls(kind="shift", axis=axis)
+            case ["mirror", axis, *odd]:
+                return cls(kind="mirror", axis=axis, odd=tuple(odd))
+        raise InputError(f"bad symmetry {text!r}; write shift:AXIS or mirror:AXIS[:FIELD...]")
+
+    def __str__(self) -> str:
+        return ":".join([self.kind, self.axis, *self.odd])
+
+
+class Layout(Options):
+    axes: tuple[Axis, ...]
+    fields: tuple[Variable, ...]
+    symmetries: tuple[Symmetry, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)
+
+    @property
+    def grid(self) -> str:
+        return " × ".join(f"{axis.name} {axis.size}" for axis in self.axes)
+
+    def difference(self, other: Self) -> str | None:
+        """How this layout departs from `other`, which has the same fields; None if it does not."""
+        if (self.dims, self.shape) != (other.dims, other.shape):
+            return f"its grid is {self.grid}, not {other.grid}"
+        for mine, theirs in zip(self.axes, other.axes, strict=True):
+            if not mine.same_points(theirs):
+                return f"its grid has other {mine.name} coordinates"
+        for field, expected in zip(self.fields, other.fields, strict=True):
+            if field.units and expected.units and field.units != expected.units:
+                return f"{field.name} is in {field.units!r}, not {expected.units!r}"
+        return None

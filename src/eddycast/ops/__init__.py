@@ -1,0 +1,1 @@
+"""Small tensor tools: Fourier transforms, conditions, symmetries, noise and devices."""

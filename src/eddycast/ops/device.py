@@ -1,0 +1,55 @@
+"""The choice of device, precision and memory format."""
+
+import ctypes
+import platform
+from typing import Literal
+
+import torch
+from torch import nn
+
+from eddycast.core.errors import InputError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError):  # torch raises each for some absent device
+        raise InputError(f"device {name!r} is not available; use auto, cpu or cuda[:N]") from None
+    return device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 is native. Where it is emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
+    fast = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.bfloat16 if fast else torch.float32
+
+
+def use_channels_last(module: nn.Module) -> None:
+    """Store convolution weights with the channels innermost. Activations then follow."""
+    formats = {nn.Conv2d: torch.channels_last, nn.Conv3d: torch.channels_last_3d}
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Conv3d):
+            layer.weight.data = layer.weight.data.to(memory_format=formats[type(layer)])
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the memory of one step's activations in the next.
+
+    By default it hands them back to the kernel, and a CPU step then loses time to page faults.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD in malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 2**25)
+        libc.mallopt(trim_threshold, 2**30)

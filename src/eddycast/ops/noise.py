@@ -1,0 +1,33 @@
+"""Randomness keyed by what it is for, so that batching and resuming change no draw."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Stream(IntEnum):
+    """Purposes that never share a draw, even under one seed."""
+
+    TRAINING_DATA = 0
+    REFERENCE_CASE = 1
+    REFERENCE_MEMBER = 2
+    WEIGHTS = 3
+    SPLIT = 4
+    EPOCH = 5
+    STEP = 6
+    VALIDATION = 7
+    MEMBER = 8
+    NOISE_FLOOR = 9
+    CLIMATOLOGY = 10
+
+
+def keyed_rng(seed: int, stream: Stream, *key: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *key)))
+
+
+def normal(rng: np.random.Generator, shape: Sequence[int], device: torch.device) -> Tensor:
+    """Standard normal noise. It is drawn on the host, so every device sees the same values."""
+    return torch.from_numpy(rng.standard_normal(tuple(shape), dtype=np.float32)).to(device)
