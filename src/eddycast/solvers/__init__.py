@@ -1,0 +1,1 @@
+"""Numerical solvers for the benchmark flows."""
