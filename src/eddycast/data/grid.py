@@ -1,0 +1,106 @@
+"""The layout of a dataset: its axes, which of them wrap around, and its declared symmetries."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eddycast.core.errors import InputError, unknown
+from eddycast.core.layout import Axis, Layout, Symmetry, Variable
+from eddycast.core.options import split_commas
+from eddycast.data.options import DataOptions
+
+KEPT_ATTRIBUTES = ("units", "long_name", "standard_name", "axis", "positive", "period")
+LONGITUDE_UNITS = {"degrees_east", "degree_east", "degrees_E", "degree_E", "degreesE", "degreeE"}
+
+
+def read_layout(
+    dataset: xr.Dataset, fields: Sequence[str], space: Sequence[str], options: DataOptions
+) -> Layout:
+    for name in options.periodic or ():
+        if name not in space:
+            raise unknown("axis", name, space)
+    axes = {dim: _axis(dataset, dim, options.periodic) for dim in space}
+    if options.symmetries is None:
+        symmetries = _declared_symmetries(dataset, fields, axes)
+    else:
+        symmetries = [Symmetry.from_text(text) for text in options.symmetries]
+        for symmetry in symmetries:
+            _check_axis(symmetry, axes)
+            _check_odd_fields(symmetry, dataset)
+    return Layout(
+        axes=tuple(axes.values()),
+        fields=tuple(Variable(name=name, attrs=_kept(dataset[name].attrs)) for name in fields),
+        symmetries=tuple(symmetries),
+    )
+
+
+def _axis(dataset: xr.Dataset, dim: str, periodic: Sequence[str] | None) -> Axis:
+    coordinate = dataset[dim]
+    numeric = dim in dataset.coords and coordinate.dtype.kind in "iuf"
+    values = coordinate.values.astype(np.float64) if numeric else None
+    if values is not None and not np.isfinite(values).all():
+        raise InputError(f"its {dim} coordinate has missing values")
+    attrs = _kept(coordinate.attrs)
+    return Axis(
+        name=dim,
+        size=coordinate.size,
+        periodic=_spans_its_period(values, attrs) if periodic is None else dim in periodic,
+        values=None if values is None else tuple(values.tolist()),
+        attrs=attrs,
+    )
+
+
+def _spans_its_period(values: np.ndarray | None, attrs: Mapping[str, str | float]) -> bool:
+    """A crop of a periodic axis keeps the attribute, so the coordinates must bear it out."""
+    period = attrs.get("period", 360.0 if attrs.get("units") in LONGITUDE_UNITS else None)
+    if values is None or not isinstance(period, float):
+        return False
+    cell = period / len(values)
+    return abs(abs(values[-1] - values[0]) + cell - period) < 0.01 * cell
+
+
+def _declared_symmetries(
+    dataset: xr.Dataset, fields: Sequence[str], axes: Mapping[str, Axis]
+) -> list[Symmetry]:
+    """The file's symmetries, less those that cropping it or changing its fields has taken away."""
+    texts = split_commas(str(dataset.attrs.get("symmetries", "")))
+    declared = [Symmetry.from_text(text) for text in texts]
+    covered = split_commas(str(dataset.attrs.get("symmetry_fields", "")))
+    if not covered:
+        for symmetry in declared:
+            _check_odd_fields(symmetry, dataset)
+    # Nothing says whether a field that was added or renamed changes sign in a mirror.
+    mirrors_hold = not covered or set(fields) <= set(covered)
+    return [
+        symmetry
+        for symmetry in declared
+        if symmetry.axis in axes
+        and (mirrors_hold if symmetry.kind == "mirror" else axes[symmetry.axis].periodic)
+    ]
+
+
+def _check_axis(symmetry: Symmetry, axes: Mapping[str, Axis]) -> None:
+    if symmetry.axis not in axes:
+        raise unknown("axis", symmetry.axis, axes)
+    if symmetry.kind == "shift" and not axes[symmetry.axis].periodic:
+        raise InputError(f"{symmetry} needs a periodic axis; add --periodic {symmetry.axis}")
+
+
+def _check_odd_fields(symmetry: Symmetry, dataset: xr.Dataset) -> None:
+    for name in symmetry.odd:
+        if name not in dataset.data_vars:
+            raise unknown("mirrored field", name, map(str, dataset.data_vars))
+
+
+def _kept(attrs: Mapping[Any, Any]) -> dict[str, str | float]:
+    kept: dict[str, str | float] = {}
+    for key in KEPT_ATTRIBUTES:
+        value = attrs.get(key)
+        if isinstance(value, str):
+            kept[key] = value
+        elif isinstance(value, int | float | np.number) and math.isfinite(value):
+            kept[key] = float(value) if key == "period" else str(value)
+    return kept

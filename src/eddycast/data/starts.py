@@ -1,0 +1,58 @@
+"""The initial states that an ensemble is drawn from, and the labels of what is predicted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from eddycast.core.errors import InputError
+from eddycast.data.options import pick_frames
+from eddycast.data.series import Series
+from eddycast.data.timeline import Lead
+
+
+@dataclass(frozen=True)
+class Starts:
+    """Each output case is one case of the inputs at one of its frames."""
+
+    series: Series
+    cases: np.ndarray
+    frames: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def states(self, cases: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """`(batch, channel, *space)`. Members cycle through those of the inputs."""
+        values = self.series.values
+        return values[self.cases[cases], members % values.shape[1], self.frames[cases]]
+
+    def coordinates(self, lead: Lead) -> dict[str, xr.Variable]:
+        times = self.series.times
+        ends = times.after(self.frames, lead)
+        coords = {"start_time": times.at(times.values[self.frames]).variable(("case",))}
+        if len(np.unique(self.frames)) == 1:
+            return coords | {"time": times.at(ends[:1]).variable(("time",))}
+        return coords | {
+            "valid_time": times.at(ends[:, None]).variable(("case", "time")),
+            "source_case": xr.Variable("case", self.cases),
+        }
+
+
+def choose_starts(series: Series, start: str | None, mask: np.ndarray | None) -> Starts:
+    """By default runs start from their first frame, and a lone trajectory from its last."""
+    if series.times.values.ndim > 1:
+        raise InputError("its cases lie at different times; select one case")
+    lone = not (series.has_cases or series.has_members)
+    picked = pick_frames(start or ("-1" if lone else "0"), series.values.shape[2], "--start")
+    picked = np.unique(picked)
+    cases = np.repeat(np.arange(len(series.values)), len(picked))
+    frames = np.tile(picked, len(series.values))
+    for case, frame in zip(cases, frames, strict=True):
+        holes = np.isnan(series.values[case, :, frame])
+        if (holes if mask is None else holes & mask).any():
+            raise InputError(
+                f"frame {frame} has missing values where the model needs them; "
+                "fill them, or choose another --start"
+            )
+    return Starts(series, cases, frames)

@@ -1,0 +1,10 @@
+"""Network architectures. Every network is called as `net(x, tau, condition)`."""
+
+from eddycast.networks.base import Architecture
+from eddycast.networks.uvit import UViTOptions
+
+NETWORKS: dict[str, type[Architecture]] = {
+    "uvit": UViTOptions,
+}
+
+__all__ = ["NETWORKS", "Architecture"]

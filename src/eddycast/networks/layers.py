@@ -1,0 +1,127 @@
+"""The UViT's building blocks, for one to three space axes."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from eddycast.networks.padding import CONVOLUTIONS, Convolution, pad_to_even
+from eddycast.ops.condition import per_sample
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def zeroed(module: Layer) -> Layer:
+    """Start a layer at zero, so that its residual branch starts as the identity."""
+    for parameter in module.parameters():
+        nn.init.zeros_(parameter)
+    return module
+
+
+def group_norm(width: int, affine: bool = True) -> nn.GroupNorm:
+    # Groups narrower than a vector register, 16 floats, run at half the speed in channels-last.
+    groups = max((n for n in range(1, min(width // 16, 32) + 1) if width % n == 0), default=1)
+    return nn.GroupNorm(groups, width, affine=affine)
+
+
+class TimeEmbedding(nn.Module):
+    """MLP(sinusoids(tau))."""
+
+    FREQUENCIES = 16
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mlp = nn.Sequential(
+            nn.Linear(2 * self.FREQUENCIES, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()
+        )
+
+    def forward(self, tau: Tensor) -> Tensor:
+        angles = tau[:, None] * torch.logspace(0, 1.5, self.FREQUENCIES, device=tau.device)
+        return self.mlp(torch.cat([angles.sin(), angles.cos()], dim=1))
+
+
+class ConvolutionBlock(nn.Module):
+    """A residual pair of convolutions, with the time embedding as a scale and shift between."""
+
+    def __init__(self, width: int, embedding: int, periodic: Sequence[bool]) -> None:
+        super().__init__()
+        self.norm = group_norm(width)
+        self.first = Convolution(width, width, periodic, bias=False)
+        self.film_norm = group_norm(width, affine=False)
+        self.film = zeroed(nn.Linear(embedding, 2 * width))
+        self.second = zeroed(Convolution(width, width, periodic, bias=False))
+
+    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
+        h = self.first(self.norm(x), activate=True)
+        scale, shift = per_sample(self.film(embedding), h).chunk(2, dim=1)
+        h = (self.film_norm(h) * (1 + scale)).add_(shift)
+        return self.second(h, activate=True).add_(x)
+
+
+class AttentionBlock(nn.Module):
+    """Self-attention between all cells, then a pointwise MLP. Both are residual."""
+
+    def __init__(self, width: int, heads: int, positions: Sequence[int] | None = None) -> None:
+        super().__init__()
+        self.heads = heads
+        self.position = nn.Parameter(torch.zeros(*positions, width)) if positions else None
+        self.norm = nn.LayerNorm(width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = zeroed(nn.Linear(width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 2 * width),
+            nn.SiLU(),
+            zeroed(nn.Linear(2 * width, width)),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        cells = x.movedim(1, -1)
+        if self.position is not None:
+            cells = cells + self.position.to(x.dtype)
+        tokens = cells.flatten(1, -2)
+        qkv = self.qkv(self.norm(tokens)).unflatten(2, (3, self.heads, -1))
+        query, key, value = (part.transpose(1, 2) for part in qkv.unbind(2))
+        mixed = functional.scaled_dot_product_attention(query, key, value)
+        tokens = tokens + self.out(mixed.transpose(1, 2).flatten(2))
+        tokens = tokens + self.mlp(tokens)
+        return tokens.reshape(cells.shape).movedim(-1, 1)
+
+
+class Downsample(nn.Module):
+    """Halve each axis, rounding up, with a strided convolution."""
+
+    def __init__(self, inputs: int, outputs: int, periodic: Sequence[bool]) -> None:
+        super().__init__()
+        self.periodic = periodic
+        self.conv = CONVOLUTIONS[len(periodic)](inputs, outputs, 2, stride=2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(pad_to_even(x, self.periodic))
+
+
+class Upsample(nn.Module):
+    """Double each axis with a convolution and a pixel shuffle, then crop to `shape`.
+
+    With a `kernel` of 1 this is a transposed convolution.
+    """
+
+    def __init__(self, inputs: int, outputs: int, periodic: Sequence[bool], kernel: int) -> None:
+        super().__init__()
+        rank = len(periodic)
+        self.conv = (
+            Convolution(inputs, outputs * 2**rank, periodic)
+            if kernel == 3
+            else CONVOLUTIONS[rank](inputs, outputs * 2**rank, 1)
+        )
+
+    def forward(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        rank = len(shape)
+        blocks = self.conv(x).movedim(1, -1).unflatten(-1, (*[2] * rank, -1))
+        interleaved = [dim for axis in range(1, rank + 1) for dim in (axis, axis + rank)]
+        fine = blocks.permute(0, *interleaved, -1).reshape(
+            len(x), *(2 * n for n in x.shape[2:]), -1
+        )
+        return fine[(slice(None), *map(slice, shape))].movedim(-1, 1)

@@ -1,0 +1,85 @@
+"""Convolutions that wrap around periodic axes and see zeros beyond the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+CONVOLUTIONS: dict[int, type[nn.Conv1d | nn.Conv2d | nn.Conv3d]] = {
+    1: nn.Conv1d,
+    2: nn.Conv2d,
+    3: nn.Conv3d,
+}
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """The same `(batch, channel, *space)` values, stored with the channels innermost."""
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+class _Wrap(torch.autograd.Function):
+    """One cell of circular padding on each side of `dims`, after a SiLU if `activate`.
+
+    torch's own circular padding drops the channels-last format, and its gradient fills and adds a
+    whole tensor for every edge. This passes over the interior once each way.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dims: tuple[int, ...], activate: bool) -> Tensor:
+        ctx.dims, ctx.activate = dims, activate
+        space = [n + 2 * (dim in dims) for dim, n in enumerate(x.shape)][2:]
+        padded = x.new_empty(len(x), *space, x.shape[1]).movedim(-1, 1)
+        if activate:
+            ctx.save_for_backward(x)
+            torch.ops.aten.silu.out(x, out=_interior(padded, dims))
+        else:
+            _interior(padded, dims).copy_(x)
+        for dim in dims:
+            padded.select(dim, 0).copy_(padded.select(dim, -2))
+            padded.select(dim, -1).copy_(padded.select(dim, 1))
+        return padded
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        # In place: the only consumer is a convolution, whose input gradient nothing else holds.
+        for dim in ctx.dims:
+            gradient.select(dim, -2).add_(gradient.select(dim, 0))
+            gradient.select(dim, 1).add_(gradient.select(dim, -1))
+        gradient = _interior(gradient, ctx.dims)
+        if ctx.activate:
+            gradient = torch.ops.aten.silu_backward(gradient, *ctx.saved_tensors)
+        return gradient, None, None
+
+
+def _interior(padded: Tensor, dims: tuple[int, ...]) -> Tensor:
+    for dim in dims:
+        padded = padded.narrow(dim, 1, padded.shape[dim] - 2)
+    return padded
+
+
+class Convolution(nn.Module):
+    """A convolution three cells wide that keeps the grid's size."""
+
+    def __init__(
+        self, inputs: int, outputs: int, periodic: Sequence[bool], bias: bool = True
+    ) -> None:
+        super().__init__()
+        self.wrapped = tuple(2 + axis for axis, wraps in enumerate(periodic) if wraps)
+        zeros: Any = tuple(int(not wraps) for wraps in periodic)
+        self.conv = CONVOLUTIONS[len(periodic)](inputs, outputs, 3, padding=zeros, bias=bias)
+
+    def forward(self, x: Tensor, activate: bool = False) -> Tensor:
+        """With `activate`, convolve SiLU(x)."""
+        if self.wrapped:
+            return self.conv(_Wrap.apply(x, self.wrapped, activate))
+        return self.conv(functional.silu(x) if activate else x)
+
+
+def pad_to_even(x: Tensor, periodic: Sequence[bool]) -> Tensor:
+    """Extend each odd axis by a cell: the first one if it is periodic, else the last again."""
+    for dim, wraps in enumerate(periodic, start=2):
+        if x.shape[dim] % 2:
+            x = channels_last(torch.cat([x, x.narrow(dim, 0 if wraps else -1, 1)], dim))
+    return x

@@ -1,0 +1,141 @@
+"""The UViT of the ReFlow paper's Appendix J: a UNet with attention at its coarsest level."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from eddycast.core.errors import InputError
+from eddycast.core.options import CommaSeparated
+from eddycast.networks.base import Architecture
+from eddycast.networks.layers import (
+    AttentionBlock,
+    ConvolutionBlock,
+    Downsample,
+    TimeEmbedding,
+    Upsample,
+    group_norm,
+    zeroed,
+)
+from eddycast.networks.padding import Convolution, channels_last
+from eddycast.ops.condition import Condition
+
+Width = Annotated[int, Field(ge=8, le=2048)]
+
+
+class UViTOptions(Architecture):
+    name: str = "uvit"
+    widths: Annotated[tuple[Width, ...], CommaSeparated] = Field(
+        (32, 64, 96), min_length=1, max_length=8
+    )
+    blocks: int = Field(1, ge=1, le=16)
+    heads: int = Field(4, ge=1)
+    embedding: Width = 64
+    stem: Width | None = None
+    """Width of the layers at full resolution. Without them, the net starts by halving the grid."""
+    upsampling: Literal[1, 3] = 1
+    """Kernel size before each pixel shuffle."""
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.widths[-1] % self.heads:
+            raise InputError(f"network.heads must divide the last width, {self.widths[-1]}")
+        return self
+
+    def build(
+        self, channels: int, condition_channels: int, shape: Sequence[int], periodic: Sequence[bool]
+    ) -> nn.Module:
+        return UViT(self, channels, condition_channels, shape, periodic)
+
+
+class Stage(nn.Module):
+    """A convolution block, followed by attention at the coarsest level."""
+
+    def __init__(
+        self,
+        options: UViTOptions,
+        level: int,
+        periodic: Sequence[bool],
+        positions: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        width, coarsest = options.widths[level], level == len(options.widths) - 1
+        self.block = ConvolutionBlock(width, options.embedding, periodic)
+        self.attend = AttentionBlock(width, options.heads, positions) if coarsest else nn.Identity()
+
+    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
+        return self.attend(self.block(x, embedding))
+
+
+class Level(nn.Module):
+    """One resolution: halve the grid, encode, visit the coarser levels, decode, double it."""
+
+    def __init__(
+        self,
+        options: UViTOptions,
+        level: int,
+        inputs: int,
+        outputs: int,
+        shape: Sequence[int],
+        periodic: Sequence[bool],
+    ) -> None:
+        super().__init__()
+        width, halved = options.widths[level], [(n + 1) // 2 for n in shape]
+        is_output = level == 0 and options.stem is None
+        blocks = range(options.blocks)
+        self.down = Downsample(inputs, width, periodic)
+        self.encoder = nn.ModuleList(Stage(options, level, periodic, halved) for _ in blocks)
+        self.coarser = (
+            Level(options, level + 1, width, width, halved, periodic)
+            if level + 1 < len(options.widths)
+            else None
+        )
+        self.decoder = nn.ModuleList(Stage(options, level, periodic) for _ in blocks)
+        self.norm = nn.Sequential(group_norm(width), nn.SiLU()) if is_output else nn.Identity()
+        self.up = Upsample(width, outputs, periodic, 3 if is_output else options.upsampling)
+        if is_output:
+            zeroed(self.up)
+
+    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
+        h, skips = self.down(x), []
+        for stage in self.encoder:
+            h = stage(h, embedding)
+            skips.append(h)
+        if self.coarser is not None:
+            h = self.coarser(h, embedding)
+        for stage in self.decoder:
+            h = stage(h + skips.pop(), embedding)
+        return self.up(self.norm(h), x.shape[2:])
+
+
+class UViT(nn.Module):
+    def __init__(
+        self,
+        options: UViTOptions,
+        channels: int,
+        condition_channels: int,
+        shape: Sequence[int],
+        periodic: Sequence[bool],
+    ) -> None:
+        super().__init__()
+        inputs, width = channels + condition_channels, options.stem
+        self.embed = TimeEmbedding(options.embedding)
+        self.levels = Level(options, 0, width or inputs, width or channels, shape, periodic)
+        self.stem = Convolution(inputs, width, periodic) if width else None
+        if width:
+            self.head = nn.Sequential(
+                Convolution(width, width, periodic),
+                group_norm(width),
+                nn.SiLU(),
+                zeroed(Convolution(width, channels, periodic)),
+            )
+
+    def forward(self, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
+        embedding = self.embed(tau)
+        h = channels_last(x if condition.fields is None else torch.cat([x, condition.fields], 1))
+        if self.stem is None:
+            return self.levels(h, embedding)
+        h = self.stem(h)
+        return self.head(h + self.levels(h, embedding))

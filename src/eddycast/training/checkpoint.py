@@ -1,0 +1,58 @@
+"""The whole state of an unfinished run, kept apart from the model that is shipped."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from eddycast.core.errors import InputError
+from eddycast.model.file import reading_tensors, write_tensors
+from eddycast.training.budget import Budget
+from eddycast.training.loop import Status, Trainer
+
+
+def save_checkpoint(trainer: Trainer, path: Path, fingerprint: str) -> None:
+    tensors = _networks(trainer).state_dict()
+    for name, weight in trainer.model.network.named_parameters():
+        for optimizer in trainer.optimizers:
+            tensors |= {f"{name}/{k}": v for k, v in optimizer.state.get(weight, {}).items()}
+    header = {
+        "options": trainer.options.model_dump(mode="json"),
+        "data": fingerprint,
+        "status": asdict(trainer.status),
+    }
+    write_tensors(path, "checkpoint", header, tensors)
+
+
+def checkpoint_options(path: Path) -> dict[str, Any]:
+    with reading_tensors(path, "checkpoint") as (header, _):
+        return dict(header["options"])
+
+
+def restore_checkpoint(trainer: Trainer, path: Path, fingerprint: str) -> None:
+    with reading_tensors(path, "checkpoint") as (header, tensors):
+        if header["data"] != fingerprint:
+            raise InputError(
+                "it was trained on other data; use that data, or start over with --force"
+            )
+        _networks(trainer).load_state_dict({k: v for k, v in tensors.items() if "/" not in k})
+        weights = dict(trainer.model.network.named_parameters())
+        owners = {w: o for o in trainer.optimizers for g in o.param_groups for w in g["params"]}
+        for label, saved in tensors.items():
+            name, _, key = label.partition("/")
+            if key:
+                weight = weights[name]
+                # Fused optimisers need their state in the memory format of the weight.
+                state = torch.empty_like(weight).copy_(saved) if saved.ndim else saved
+                owners[weight].state[weight][key] = state.to(weight.device)
+        status = header["status"]
+        status["budget"] = Budget(**status["budget"])
+        status["validation_losses"] = [tuple(entry) for entry in status["validation_losses"]]
+        trainer.status = Status(**status)
+
+
+def _networks(trainer: Trainer) -> nn.Module:
+    models = {"current": trainer.model, "averaged": trainer.averaged, "kept": trainer.kept}
+    return nn.ModuleDict({name: model.network for name, model in models.items()})

@@ -1,0 +1,146 @@
+"""The one training loop. It is silent: the caller sees each step and may stop after any."""
+
+import copy
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from eddycast.core.errors import ComputationError
+from eddycast.core.limits import require_memory
+from eddycast.data.pairs import Pairs
+from eddycast.model.model import Model
+from eddycast.model.surrogate import Surrogate
+from eddycast.ops.device import keep_freed_memory, pick_device, pick_dtype
+from eddycast.ops.noise import Stream, keyed_rng
+from eddycast.training.batches import training_batch, validation_batches
+from eddycast.training.budget import Budget
+from eddycast.training.optimizers import make_optimizers
+from eddycast.training.options import TrainOptions
+
+# The weight of step t in the average grows as t^16, so the window is always about the last 6%.
+AVERAGING_POWER = 16
+# Reading the loss makes the host wait for an accelerator.
+LOSS_INTERVAL = 10
+# Current, averaged and kept weights, the gradient and two moments.
+COPIES_OF_WEIGHTS = 6
+
+
+@dataclass
+class Status:
+    budget: Budget
+    step: int = 0
+    elapsed: float = 0.0
+    loss: float | None = None
+    next_validation: int = 50
+    validation_losses: list[tuple[int, float]] = field(default_factory=list)
+
+    @property
+    def best(self) -> tuple[int, float] | None:
+        """The step with the lowest validation loss so far, and that loss."""
+        return min(self.validation_losses, key=lambda entry: entry[1], default=None)
+
+
+class Trainer:
+    def __init__(self, pairs: Pairs, options: TrainOptions) -> None:
+        self.options = options
+        self.training, self.validation = pairs.split(
+            options.validation, keyed_rng(options.seed, Stream.SPLIT)
+        )
+        self.model = _new_model(self.training, options)
+        self.averaged = copy.deepcopy(self.model)
+        self.kept = copy.deepcopy(self.model)
+        """The averaged weights at their lowest validation loss: small data sets overfit."""
+        self.optimizers = make_optimizers(self.model.network, options, self.model.dtype)
+        self.status = Status(Budget.of(options))
+        self._weights: list[Tensor] = list(self.model.parameters())
+        self._averages: list[Tensor] = list(self.averaged.parameters())
+        if self.model.device.type == "cpu":
+            keep_freed_memory()
+
+    def run(self) -> Iterator[Status]:
+        """Train until the budget is spent, yielding after every step."""
+        status, budget = self.status, self.status.budget
+        began = time.perf_counter() - status.elapsed
+        losses: list[Tensor] = []
+        while not budget.is_spent(status.step):
+            losses.append(self.step())
+            status.elapsed = time.perf_counter() - began
+            budget.observe(status.step, status.elapsed)
+            finished = budget.is_spent(status.step)
+            if finished or status.step % LOSS_INTERVAL == 0 or status.loss is None:
+                status.loss = self._finite(float(torch.stack(losses).mean()))
+                losses.clear()
+            if finished or status.step == status.next_validation:
+                self._validate()
+            yield status
+
+    def step(self) -> Tensor:
+        """One update of the weights and of their average. Returns the batch's loss."""
+        options, status = self.options, self.status
+        batch = training_batch(self.training, options.batch_size, options.seed, status.step)
+        loss = self.model.loss(batch.start, batch.end, batch.rng)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = optimizer.defaults["lr"] * status.budget.rate_factor(status.step)
+            optimizer.step()
+            optimizer.zero_grad()
+        status.step += 1
+        with torch.no_grad():
+            decay = (1 - 1 / status.step) ** (AVERAGING_POWER + 1)
+            torch._foreach_lerp_(self._averages, self._weights, 1 - decay)
+        return loss.detach()
+
+    def surrogate(self) -> Surrogate:
+        status = self.status
+        record = {
+            "steps": status.step,
+            "planned_steps": status.budget.planned_steps,
+            "kept_step": status.best[0] if status.best else status.step,
+            "precision": str(self.model.dtype).removeprefix("torch."),
+            "training_pairs": len(self.training),
+            "validation_pairs": len(self.validation),
+            "validation_losses": status.validation_losses,
+            "options": self.options.model_dump(mode="json", exclude={"method", "network"}),
+        }
+        return Surrogate(self.kept if status.best else self.averaged, self.training.lead, record)
+
+    @torch.no_grad()
+    def _validate(self) -> None:
+        status = self.status
+        status.next_validation = status.step + max(50, status.step // 8)
+        if not len(self.validation):
+            return
+        batches = validation_batches(self.validation, self.options.batch_size, self.options.seed)
+        losses = [self.averaged.loss(batch.start, batch.end, batch.rng) for batch in batches]
+        entry = status.step, self._finite(float(torch.stack(losses).mean()))
+        status.validation_losses.append(entry)
+        if status.best == entry:
+            self.kept.load_state_dict(self.averaged.state_dict())
+
+    def _finite(self, loss: float) -> float:
+        if not math.isfinite(loss):
+            raise ComputationError(
+                f"the loss diverged by step {self.status.step}; lower learning_rate and muon_rate"
+            )
+        return loss
+
+
+def _new_model(pairs: Pairs, options: TrainOptions) -> Model:
+    device = pick_device(options.device)
+    mask = None if pairs.mask is None else torch.from_numpy(pairs.mask)
+    with torch.device("meta"):
+        size = sum(weight.nbytes for weight in Model(options, pairs.layout).parameters())
+    require_memory(COPIES_OF_WEIGHTS * size, "this network", "lower network.widths")
+    with torch.random.fork_rng(devices=[]):
+        seed = int(keyed_rng(options.seed, Stream.WEIGHTS).integers(2**63))
+        torch.default_generator.manual_seed(seed)
+        model = Model(options, pairs.layout, mask)
+    model.scaling.fit(pairs)
+    model.run_on(device, pick_dtype(options.precision, device))
+    return model
