@@ -1,0 +1,3 @@
+from eddycast.cli import main
+
+raise SystemExit(main())

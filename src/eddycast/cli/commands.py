@@ -1,0 +1,246 @@
+"""The commands. Each imports its workflow only when it runs, since torch is slow to load."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import eddycast
+from eddycast.cli.printing import print_description, print_json, print_scores
+from eddycast.cli.settings import gather
+from eddycast.core.errors import Stopped
+from eddycast.core.files import check_output
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int | None, Option(help="One seed gives one result. Default: 0.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. Default: the best present.")]
+Config = Annotated[Path | None, Option(help="A TOML file of options.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any option.")]
+Fields = Annotated[str | None, Option(help="Variables, as a,b. Default: all on the grid.")]
+Lead = Annotated[int | None, Option(help="How many stored time steps ahead. Default: 1.")]
+Frames = Annotated[str | None, Option(help="The frames to use, such as :200. Default: all.")]
+Periodic = Annotated[str | None, Option(help="Periodic axes, as y,x. Default: as the file says.")]
+Symmetries = Annotated[
+    str | None, Option(help="Such as shift:x,mirror:y:uy. Default: as the file says.")
+]
+Minutes = Annotated[float | None, Option(help="Train for this long.")]
+Steps = Annotated[int | None, Option(help="Train for this many steps instead.")]
+Climatology = Annotated[Path | None, Option(help="Training data, to score climatology too.")]
+Reference = Annotated[Path, Argument(help="The solver's ensembles, or true outcomes.")]
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn the statistics of a chaotic flow from simulations, then draw ensembles in seconds."""
+    if version or context.invoked_subcommand is None:
+        print(eddycast.__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, Option("--output", "-o", help="The folder to fill.")] = Path("demo"),
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    device: Device = None,
+    force: Force = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Simulate a shear layer, learn it, draw ensembles and report on them."""
+    options = gather(config, assignments, minutes=minutes, steps=steps, seed=seed, device=device)
+    print_scores(eddycast.demo(output, force=force, **options))
+    _tell(f"open {output / 'report.html'}")
+
+
+@app.command()
+def simulate(
+    problem: Annotated[str, Argument(help="The flow: shear-layer.")],
+    output: Output,
+    samples: Annotated[int | None, Option(help="The number of training pairs.")] = None,
+    cases: Annotated[int | None, Option(help="The number of reference ensembles.")] = None,
+    members: Annotated[int | None, Option(help="The members of each ensemble.")] = None,
+    radius: Annotated[float | None, Option(help="How far apart members start.")] = None,
+    size: Annotated[int | None, Option(help="Cells along each stored axis. Default: 64.")] = None,
+    solver_size: Annotated[int | None, Option(help="A finer grid to solve on.")] = None,
+    seed: Seed = None,
+    device: Device = None,
+    force: Force = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Make training pairs (--samples) or reference ensembles (--cases, --members)."""
+    from eddycast.data.writer import write
+
+    options = gather(
+        config,
+        assignments,
+        samples=samples,
+        cases=cases,
+        members=members,
+        radius=radius,
+        size=size,
+        solver_size=solver_size,
+        seed=seed,
+        device=device,
+    )
+    check_output(output, force, [config])
+    write(eddycast.simulate(problem, **options), output)
+    _tell(f"wrote {output}")
+
+
+@app.command()
+def inspect(
+    file: Annotated[Path, Argument(help="A data file or a model.")],
+    fields: Fields = None,
+    lead: Lead = None,
+    frames: Frames = None,
+    periodic: Periodic = None,
+    symmetries: Symmetries = None,
+    as_json: Json = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Show a data file as it will be read, or a model."""
+    options = gather(
+        config,
+        assignments,
+        fields=fields,
+        lead=lead,
+        frames=frames,
+        periodic=periodic,
+        symmetries=symmetries,
+    )
+    (print_json if as_json else print_description)(eddycast.inspect(file, **options))
+
+
+@app.command()
+def train(
+    data: Annotated[list[Path], Argument(help="NetCDF files with a time axis.")],
+    output: Output,
+    method: Annotated[str | None, Option(help="The method: rectified.")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    fields: Fields = None,
+    lead: Lead = None,
+    frames: Frames = None,
+    periodic: Periodic = None,
+    symmetries: Symmetries = None,
+    resume: Annotated[bool, Option("--resume", help="Carry on a stopped run.")] = False,
+    seed: Seed = None,
+    device: Device = None,
+    force: Force = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Learn the state one lead time ahead. The default budget is 3 minutes."""
+    options = gather(
+        config,
+        assignments,
+        method=method,
+        minutes=minutes,
+        steps=steps,
+        fields=fields,
+        lead=lead,
+        frames=frames,
+        periodic=periodic,
+        symmetries=symmetries,
+        seed=seed,
+        device=device,
+    )
+    try:
+        record = eddycast.train(data, output=output, resume=resume, force=force, **options).training
+    except Stopped as stop:
+        _tell(str(stop))
+        raise typer.Exit(128 + stop.signal_number) from None
+    repeat = f"--steps {record['steps']}"
+    if record["planned_steps"] != record["steps"]:
+        repeat += f" --set planned_steps={record['planned_steps']}"
+    if record["kept_step"] != record["steps"]:
+        _tell(f"kept the weights of step {record['kept_step']}, the best on validation data")
+    _tell(f"wrote {output}; {repeat} repeats this run")
+
+
+@app.command()
+def sample(
+    model: Annotated[Path, Argument(help="A trained model.")],
+    inputs: Annotated[Path, Argument(help="Initial states, on the model's grid.")],
+    output: Output,
+    members: Annotated[
+        int | None, Option(help="Members a case. Default: as in the inputs, or 32.")
+    ] = None,
+    sampler: Annotated[str | None, Option(help="euler or ab2. Default: the model's.")] = None,
+    steps: Annotated[int | None, Option(help="Sampler steps. Default: the model's.")] = None,
+    start: Annotated[str | None, Option(help="Frames to start from, such as 0,5 or 10:20.")] = None,
+    seed: Seed = None,
+    device: Device = None,
+    force: Force = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Draw an ensemble for each initial state."""
+    from eddycast.data.writer import write
+
+    options = gather(
+        config,
+        assignments,
+        members=members,
+        sampler=sampler,
+        steps=steps,
+        start=start,
+        seed=seed,
+        device=device,
+    )
+    check_output(output, force, [model, inputs, config])
+    write(eddycast.sample(model, inputs, **options), output)
+    _tell(f"wrote {output}")
+
+
+@app.command()
+def evaluate(
+    ensemble: Annotated[Path, Argument(help="Any model's ensemble.")],
+    reference: Reference,
+    climatology: Climatology = None,
+    fields: Fields = None,
+    as_json: Json = False,
+) -> None:
+    """Score an ensemble against a reference, beside the noise floor."""
+    scores = eddycast.evaluate(ensemble, reference, climatology=climatology, fields=fields)
+    (print_json if as_json else print_scores)(scores)
+
+
+@app.command()
+def report(
+    reference: Reference,
+    ensembles: Annotated[list[Path], Argument(help="One or more ensembles.")],
+    output: Output,
+    climatology: Climatology = None,
+    fields: Fields = None,
+    cases_shown: Annotated[int | None, Option(help="Cases to draw maps of. Default: 3.")] = None,
+    force: Force = False,
+) -> None:
+    """Write one HTML page with scores, maps and spectra."""
+    eddycast.report(
+        reference,
+        *ensembles,
+        output=output,
+        climatology=climatology,
+        force=force,
+        fields=fields,
+        cases_shown=cases_shown,
+    )
+    _tell(f"wrote {output}")
+
+
+def _tell(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Scoring any model's ensemble against a reference, case by case."""

@@ -1,0 +1,35 @@
+"""Scores of one field's ensemble against its reference, on plain tensors `(member, *space)`."""
+
+from eddycast.metrics.base import Metric
+from eddycast.metrics.fair_crps import crps, crps_floor
+from eddycast.metrics.moments import (
+    mean_error,
+    mean_error_floor,
+    spread_ratio,
+    spread_ratio_floor,
+    std_error,
+    std_error_floor,
+)
+from eddycast.metrics.spectra import energy_spectrum, spectrum_error, spectrum_error_floor
+from eddycast.metrics.wasserstein import w1, w1_floor
+
+METRICS: dict[str, Metric] = {
+    "mean_error": Metric(mean_error, mean_error_floor),
+    "std_error": Metric(std_error, std_error_floor),
+    "w1": Metric(w1, w1_floor),
+    "crps": Metric(crps, crps_floor),
+    "spread_ratio": Metric(spread_ratio, spread_ratio_floor),
+    "spectrum_error": Metric(spectrum_error, spectrum_error_floor, needs_whole_grid=True),
+}
+
+__all__ = [
+    "METRICS",
+    "Metric",
+    "crps",
+    "energy_spectrum",
+    "mean_error",
+    "spectrum_error",
+    "spread_ratio",
+    "std_error",
+    "w1",
+]

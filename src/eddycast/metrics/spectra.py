@@ -1,0 +1,56 @@
+"""Energy spectra, and the error between two."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from eddycast.metrics.splits import split_floor
+from eddycast.ops.fourier import wavenumbers
+
+Shells = Literal["l1", "circular"]
+
+
+def energy_spectrum(members: Tensor, shells: Shells = "l1") -> Tensor:
+    """The members' mean energy in shells r = 0, 1, ..., which sums to the mean of u² / 2.
+
+    `members` is `(member, *space)`. A mode lies in shell Σ|k_i|, or in the nearest to ‖k‖₂.
+    """
+    return _member_spectra(members, shells).mean(0)
+
+
+def complete_spectrum(members: Tensor) -> Tensor:
+    """The l1 shells 1 to N/2 - 1, for N the shortest axis. Higher ones miss some of their modes."""
+    return _complete_spectra(members).mean(0)
+
+
+def spectrum_error(ensemble: Tensor, reference: Tensor) -> float | None:
+    """The mean over complete shells of |ln(E_r / reference E_r)|."""
+    return _log_distance(_complete_spectra(ensemble), _complete_spectra(reference))
+
+
+def spectrum_error_floor(reference: Tensor, members: int) -> float | None:
+    return split_floor(_log_distance, _complete_spectra(reference), members)
+
+
+def _log_distance(spectra: Tensor, reference_spectra: Tensor) -> float | None:
+    energy, reference = spectra.mean(0), reference_spectra.mean(0)
+    if not len(reference) or not (reference > 0).all():
+        return None
+    # An empty shell would score infinity, which JSON cannot hold.
+    share = (energy / reference).clamp(min=torch.finfo(energy.dtype).eps ** 2)
+    return float(share.log().abs().mean())
+
+
+def _complete_spectra(members: Tensor) -> Tensor:
+    # Taking off an offset changes only shell 0, and leaves a constant field exactly empty.
+    spectra = _member_spectra(members - members.flatten()[0], "l1")
+    return spectra[:, 1 : min(members.shape[1:]) // 2]
+
+
+def _member_spectra(members: Tensor, shells: Shells) -> Tensor:
+    modes = torch.fft.fftn(members, dim=tuple(range(1, members.ndim)), norm="forward")
+    energy = modes.abs().square().flatten(1) / 2
+    k = torch.stack(wavenumbers(members.shape[1:], members.device)).flatten(1)
+    shell = k.abs().sum(0) if shells == "l1" else k.square().sum(0).sqrt().round().long()
+    return energy.new_zeros(len(members), int(shell.max()) + 1).index_add_(1, shell, energy)

@@ -1,0 +1,23 @@
+"""The one-point Wasserstein-1 distance."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eddycast.metrics.splits import split_floor
+
+
+def w1(ensemble: Tensor, reference: Tensor) -> float:
+    """The grid mean of ∫ |F⁻¹(q) - G⁻¹(q)| dq, exact for any two member counts.
+
+    Both quantile functions are constant between the breaks i / m and j / n.
+    """
+    m, n = len(ensemble), len(reference)
+    breaks = np.union1d(np.arange(m + 1) * n, np.arange(n + 1) * m)
+    edges = torch.as_tensor(breaks, device=ensemble.device)
+    gaps = ensemble.sort(0).values[edges[:-1] // n] - reference.sort(0).values[edges[:-1] // m]
+    return float((gaps.abs().reshape(len(gaps), -1).mean(1) * edges.diff()).sum() / (m * n))
+
+
+def w1_floor(reference: Tensor, members: int) -> float | None:
+    return split_floor(w1, reference, members)

@@ -1,0 +1,1 @@
+"""Figures and the HTML page. They draw what evaluation computed, and compute nothing."""

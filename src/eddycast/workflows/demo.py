@@ -1,0 +1,58 @@
+"""The whole job on a shear layer: simulate, train, sample, evaluate, report."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from eddycast.core.files import PathLike, check_output
+from eddycast.core.options import Options, Seed
+from eddycast.data.writer import write
+from eddycast.training.options import TrainOptions
+from eddycast.workflows.report import report
+from eddycast.workflows.sample import sample
+from eddycast.workflows.simulate import SimulateOptions, simulate
+from eddycast.workflows.train import train
+
+FILES = ("train.nc", "test.nc", "model.safetensors", "ensemble.nc", "report.html")
+MINUTES = 5.0
+
+
+class DemoOptions(Options):
+    size: int = 64
+    samples: int = Field(1536, ge=2)
+    cases: int = 4
+    members: int = 64
+    minutes: float | None = None
+    steps: int | None = None
+    seed: Seed = 0
+    device: str = "auto"
+
+
+def demo(
+    output: PathLike = "demo", *, force: bool = False, progress: bool = True, **options: Any
+) -> dict[str, Any]:
+    """Fill the folder `output`, and return the scores, with climatology's."""
+    settings = DemoOptions.parse(options)
+    common = settings.model_dump(include={"seed", "device"})
+    pairs = common | settings.model_dump(include={"size", "samples"})
+    ensembles = common | settings.model_dump(include={"size", "cases", "members"})
+    budget = common | settings.model_dump(include={"minutes", "steps"})
+    if settings.minutes is None and settings.steps is None:
+        budget["minutes"] = MINUTES
+    for kind, values in (
+        (SimulateOptions, pairs),
+        (SimulateOptions, ensembles),
+        (TrainOptions, budget),
+    ):
+        kind.parse(values)
+    training, test, model, ensemble, page = (
+        check_output(Path(output, name), force) for name in FILES
+    )
+
+    write(simulate("shear-layer", progress=progress, **pairs), training)
+    write(simulate("shear-layer", progress=progress, **ensembles), test)
+    train(training, output=model, force=True, progress=progress, **budget)
+    write(sample(model, test, progress=progress, **common), ensemble)
+    (scores,) = report(test, ensemble, output=page, climatology=training, force=True).values()
+    return scores

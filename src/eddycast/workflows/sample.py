@@ -1,0 +1,22 @@
+"""An ensemble from a model and inputs, with progress."""
+
+from typing import Any
+
+import xarray as xr
+
+from eddycast.core.files import PathLike
+from eddycast.data.reader import Source
+from eddycast.model.surrogate import Surrogate
+from eddycast.workflows.progress import ProgressBar
+
+
+def load(path: PathLike) -> Surrogate:
+    """Open a model file."""
+    return Surrogate.load(path)
+
+
+def sample(model: PathLike, inputs: Source, *, progress: bool = True, **options: Any) -> xr.Dataset:
+    """`load(model).sample(inputs, **options)`, with a progress bar."""
+    surrogate = load(model)
+    with ProgressBar("sample", progress) as bar:
+        return surrogate.sample(inputs, on_progress=bar.update, **options)

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import TINY
+from hypothesis import settings
+
+import eddycast as ec
+from eddycast.cli import main
+from eddycast.data.writer import write
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    """A folder with train.nc, test.nc, model.safetensors and ensemble.nc, on a 16² grid."""
+    folder = tmp_path_factory.mktemp("files")
+    write(ec.simulate("shear-layer", samples=24, size=16), folder / "train.nc")
+    write(ec.simulate("shear-layer", cases=2, members=6, size=16), folder / "test.nc")
+    model = ec.train(folder / "train.nc", steps=10, output=folder / "model.safetensors", **TINY)
+    write(model.sample(folder / "test.nc"), folder / "ensemble.nc")
+    return folder
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process. Gives its status, standard output and standard error."""
+
+    def command(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("EDDYCAST_SAMPLE_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("set EDDYCAST_SAMPLE_DATA to a folder with the public sample files")
+    return folder

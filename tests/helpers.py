@@ -1,0 +1,22 @@
+import numpy as np
+import xarray as xr
+
+TINY = {"network": {"widths": (8, 24), "heads": 2, "embedding": 24}, "batch_size": 4}
+
+
+def trajectory(frames=12, shape=(6, 8), seed=0, **coords):
+    """A random walk `u(time, y, x)` with small steps."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=shape) + 0.05 * rng.normal(size=(frames, *shape)).cumsum(0)
+    dims = ("time", *"zyx"[-len(shape) :])
+    return xr.Dataset({"u": (dims, values.astype("f4"))}, {"time": np.arange(frames), **coords})
+
+
+def ensemble_of(values, times=(1.0,)):
+    """A dataset from `(case, member, time, y, x)` values."""
+    return xr.Dataset({"u": (("case", "member", "time", "y", "x"), values)}, {"time": list(times)})
+
+
+def same_weights(a, b):
+    first, second = a.model.state_dict(), b.model.state_dict()
+    return first.keys() == second.keys() and all(first[key].equal(second[key]) for key in first)

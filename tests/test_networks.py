@@ -1,0 +1,89 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from eddycast.networks import NETWORKS
+from eddycast.networks.layers import Upsample
+from eddycast.networks.padding import Convolution
+from eddycast.networks.uvit import UViTOptions
+from eddycast.ops.condition import Condition
+from eddycast.ops.device import use_channels_last
+
+grids = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=3)
+
+
+def awake(options, shape, periodic):
+    """A network with no layer left at zero."""
+    torch.manual_seed(0)
+    net = options.build(2, 3, shape, periodic)
+    for weight in net.parameters():
+        if not weight.any():
+            torch.nn.init.normal_(weight, std=0.05)
+    return net
+
+
+def inputs(shape):
+    return torch.randn(2, 2, *shape), torch.rand(2), Condition(torch.randn(2, 3, *shape))
+
+
+@given(grids, st.booleans(), st.booleans())
+def test_convolution_and_its_gradients_equal_those_of_explicit_padding(grid, tuned, activate):
+    shape, periodic = zip(*grid, strict=True)
+    layer = Convolution(2, 3, periodic).double()
+    if tuned:
+        use_channels_last(layer)
+    x = torch.randn(2, 2, *shape, dtype=torch.float64, requires_grad=True)
+    padded = functional.silu(x) if activate else x
+    for dim, wraps in enumerate(periodic, start=2):
+        ends = [padded.narrow(dim, end, 1) * wraps for end in (-1, 0)]
+        padded = torch.cat([ends[0], padded, ends[1]], dim)
+    expected = getattr(functional, f"conv{len(shape)}d")(padded, layer.conv.weight, layer.conv.bias)
+    found, probe = layer(x, activate), torch.randn_like(expected)
+    torch.testing.assert_close(found, expected)
+    leaves = x, layer.conv.weight
+    torch.testing.assert_close(*(torch.autograd.grad(y, leaves, probe) for y in (found, expected)))
+
+
+def test_upsampling_is_a_pixel_shuffle():
+    layer, x = Upsample(3, 1, (True, False), 3), torch.randn(2, 3, 4, 5)
+    torch.testing.assert_close(
+        layer(x, (7, 10)), functional.pixel_shuffle(layer.conv(x), 2)[:, :, :7]
+    )
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("shape", [(37, 49), (18, 432), (7, 5), (2,), (33,), (5, 8, 3)])
+def test_every_network_keeps_any_grid(name, shape):
+    x, tau, condition = inputs(shape)
+    y = awake(NETWORKS[name](), shape, [True, False, True][: len(shape)])(x, tau, condition)
+    assert y.shape == x.shape
+    assert y.isfinite().all()
+
+
+@given(grids, st.sampled_from([None, 8]), st.integers(1, 2))
+def test_every_weight_and_input_matters(grid, stem, blocks):
+    shape, periodic = zip(*grid, strict=True)
+    net = awake(UViTOptions(widths=(8, 12), stem=stem, blocks=blocks), shape, periodic)
+    x, tau, condition = inputs(shape)
+    leaves = [leaf.requires_grad_() for leaf in (x, tau, condition.fields)]
+    y = net(x, tau, condition)
+    assert y.shape == x.shape
+    assert all(g.any() for g in torch.autograd.grad(y.square().sum(), [*leaves, *net.parameters()]))
+
+
+@pytest.mark.parametrize("stem", [None, 8])
+def test_shifts_commute_with_the_network_along_periodic_axes_only(stem):
+    net = awake(UViTOptions(widths=(8, 12), stem=stem), (16, 16), (False, True))
+    for name, weight in net.named_parameters():
+        if name.endswith("position"):
+            torch.nn.init.zeros_(weight)
+    x, tau, condition = inputs((16, 16))
+
+    def mismatch(dim):
+        shifted = net(x.roll(4, dim), tau, Condition(condition.fields.roll(4, dim)))
+        return (shifted - net(x, tau, condition).roll(4, dim)).abs().max()
+
+    assert mismatch(3) < 1e-5
+    assert mismatch(2) > 1e-2
