@@ -29,8 +29,9 @@ def model_scores():
     training, test = shear_layer("train"), shear_layer("test")
     model, _ = trained("default-1500", training, steps=1500)
     rows = []
-    for sampler in ("ab2", "euler"):
-        scores = ec.evaluate(model.sample(test, sampler=sampler), test, climatology=training)
+    for sampler, steps in [("ab2", 8), ("euler", 8), ("ab2", 32)]:
+        ensemble = model.sample(test, sampler=sampler, steps=steps)
+        scores = ec.evaluate(ensemble, test, climatology=training)
         rows.append((f"rectified, `{sampler}`, {scores['network_calls']} calls", scores["mean"]))
     climatology = scores["climatology"]["mean"]
     rows += [("noise floor", scores["mean"]["noise_floor"]), ("climatology", climatology)]

@@ -34,7 +34,7 @@ def test_a_transformed_pair_still_solves_the_equations(shear):
 
 def test_only_the_declared_symmetry_is_used(shear):
     states, pairs = transformed(shear, "mirror:y:uy")
-    image = states[0].flip(-2) * torch.tensor([1, -1]).view(2, 1, 1)
+    image = states[0][..., -torch.arange(16), :] * torch.tensor([1, -1]).view(2, 1, 1)
     assert pairs.unique(dim=0).equal(torch.stack([states[0], image]).unique(dim=0))
 
 

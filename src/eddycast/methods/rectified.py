@@ -19,7 +19,7 @@ Power = Annotated[float, Field(ge=0.25, le=3)]
 class Rectified(Method):
     name: str = "rectified"
     sampler: str = "ab2"
-    tau_power: Power = 2.0
+    tau_power: float = Field(3.0, gt=0, le=8)
     """Training draws tau = U^tau_power. Above 1 it dwells on the noisy end, where the large
     scales must come from the condition alone. The paper's value is 1."""
     time_powers: tuple[Power, Power] = (1.1, 1.5)

@@ -21,8 +21,8 @@ def zeroed(module: Layer) -> Layer:
 
 
 def group_norm(width: int, affine: bool = True) -> nn.GroupNorm:
-    # Groups narrower than a vector register, 16 floats, run at half the speed in channels-last.
-    groups = max((n for n in range(1, min(width // 16, 32) + 1) if width % n == 0), default=1)
+    # Eight channels a group: four run at half the speed in channels-last, and 16 learn slower.
+    groups = max((n for n in range(1, min(width // 8, 32) + 1) if width % n == 0), default=1)
     return nn.GroupNorm(groups, width, affine=affine)
 
 

@@ -16,13 +16,16 @@ def transform_randomly(states: Tensor, layout: Layout, rng: np.random.Generator)
     """
     batch, device = len(states), states.device
     for symmetry in layout.symmetries:
-        dim = 3 + layout.dims.index(symmetry.axis)
+        position = layout.dims.index(symmetry.axis)
+        dim, axis = 3 + position, layout.axes[position]
         cells = np.arange(states.shape[dim])
         if symmetry.kind == "shift":
             source = (cells + rng.integers(len(cells), size=(batch, 1))) % len(cells)
         else:
             mirrored = rng.random((batch, 1)) < 0.5
-            source = np.where(mirrored, cells[::-1], cells)
+            # With a point at 0, the last point is a cell short of the period's end.
+            has_origin = axis.periodic and axis.values is not None and axis.values[0] == 0
+            source = np.where(mirrored, np.roll(cells[::-1], int(has_origin)), cells)
             signs = np.where(mirrored & np.isin(layout.names, symmetry.odd), -1, 1)
             states = states * per_sample(torch.as_tensor(signs, device=device)[:, None], states)
         index = torch.as_tensor(source, device=device).view(batch, *[1] * (dim - 1), -1)

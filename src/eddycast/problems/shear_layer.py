@@ -14,7 +14,7 @@ from eddycast.solvers.spectral import SpectralSolver
 MODES = 10
 AMPLITUDE = 0.025
 SAMPLING_SIZE = 512
-SYMMETRIES = ("shift:y", "shift:x", "mirror:y:uy", "mirror:x:ux")
+SYMMETRIES = ("shift:x", "mirror:y:uy", "mirror:x:ux")
 
 
 class ShearLayer(Problem):

@@ -20,8 +20,8 @@ class TrainOptions(DataOptions, ModelOptions):
     """The length that the learning rate is laid out for, to repeat a run that ran out of time."""
     batch_size: int = Field(16, ge=1, le=65536)
     optimizer: Literal["muon", "adamw"] = "muon"
-    learning_rate: float = Field(2e-3, gt=0)
-    muon_rate: float = Field(1e-2, gt=0)
+    learning_rate: float = Field(4e-3, gt=0)
+    muon_rate: float = Field(0.018, gt=0)
     validation: float = Field(0.1, ge=0, le=0.5)
     precision: Precision = "auto"
     seed: Seed = 0
