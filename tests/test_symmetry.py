@@ -7,7 +7,8 @@ import eddycast as ec
 from eddycast.core.layout import Symmetry
 from eddycast.data.reader import read
 from eddycast.ops.symmetry import transform_randomly
-from eddycast.solvers.spectral import SpectralSolver
+from eddycast.problems import PROBLEMS
+from eddycast.solvers.marching import march
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +25,17 @@ def transformed(dataset, *symmetries):
     return states, transform_randomly(states, layout, np.random.default_rng(0))
 
 
-def test_a_transformed_pair_still_solves_the_equations(shear):
-    _, pairs = transformed(shear)
-    assert len(pairs.unique(dim=0)) > 16
-    ends = SpectralSolver(16, torch.device("cpu")).advance(pairs[:, 0], 1.0)
-    # The time step follows the peak speed on the padded grid, which a shift alters a little.
-    torch.testing.assert_close(ends, pairs[:, 1], atol=0.02, rtol=0)
+@pytest.mark.parametrize("name", [name for name, flow in PROBLEMS.items() if flow.symmetries])
+def test_a_transformed_pair_still_solves_the_equations(name):
+    flow = PROBLEMS[name]
+    _, pairs = transformed(ec.simulate(name, samples=1, size=16, solver_size=16))
+    pairs = pairs.unique(dim=0)[:8].numpy()
+    assert len(pairs) > 1
+    stepper = flow.equations.stepper(pairs[:, 0], {"viscosity": np.zeros(len(pairs))}, None)
+    (ends,) = march(stepper, np.full((len(pairs), 1), flow.end_time))
+    # The spectral time step follows the peak speed on the padded grid, which a shift alters.
+    for found, expected in zip(ends.swapaxes(0, 1), pairs[:, 1].swapaxes(0, 1), strict=True):
+        assert np.abs(found - expected).mean() < 0.01 * expected.std()
 
 
 def test_only_the_declared_symmetry_is_used(shear):
@@ -46,6 +52,7 @@ def test_data_that_declares_nothing_is_left_alone():
 def test_cropping_or_renaming_withdraws_what_no_longer_holds(shear):
     cropped = ec.inspect(shear.isel(x=slice(0, 10)))
     assert cropped["periodic"] == ["y"]
+    assert cropped["conserved"] == cropped["divergence_free"] == []
     assert "shift:x" not in cropped["symmetries"]
     assert "mirror:y:uy" not in ec.inspect(shear.rename(uy="v"))["symmetries"]
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from eddycast.core.errors import InputError
 
 if TYPE_CHECKING:
+    from eddycast.problems import Flow
     from eddycast.workflows.demo import demo
     from eddycast.workflows.evaluate import evaluate
     from eddycast.workflows.inspect import inspect
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Flow",
     "InputError",
     "demo",
     "evaluate",
@@ -32,8 +34,8 @@ def __getattr__(name: str) -> Any:
     # Workflows import torch, which takes seconds that `--help` should not wait for.
     if name not in __all__:
         raise AttributeError(f"module 'eddycast' has no attribute {name!r}")
-    workflow = "sample" if name == "load" else name
-    return getattr(import_module(f"eddycast.workflows.{workflow}"), name)
+    module = {"Flow": "problems", "load": "workflows.sample"}.get(name, f"workflows.{name}")
+    return getattr(import_module(f"eddycast.{module}"), name)
 
 
 def __dir__() -> list[str]:

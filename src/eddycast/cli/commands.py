@@ -65,13 +65,20 @@ def demo(
 
 @app.command()
 def simulate(
-    problem: Annotated[str, Argument(help="The flow: shear-layer.")],
+    problem: Annotated[
+        str,
+        Argument(
+            help="shear-layer, cloud-shock, richtmyer-meshkov, taylor-green or cylindrical-shear."
+        ),
+    ],
     output: Output,
-    samples: Annotated[int | None, Option(help="The number of training pairs.")] = None,
+    samples: Annotated[int | None, Option(help="The number of training runs.")] = None,
     cases: Annotated[int | None, Option(help="The number of reference ensembles.")] = None,
     members: Annotated[int | None, Option(help="The members of each ensemble.")] = None,
     radius: Annotated[float | None, Option(help="How far apart members start.")] = None,
-    size: Annotated[int | None, Option(help="Cells along each stored axis. Default: 64.")] = None,
+    shift: Annotated[bool, Option("--shift", help="Use the shifted family of states.")] = False,
+    snapshots: Annotated[int | None, Option(help="Evenly spaced times. Default: 2.")] = None,
+    size: Annotated[int | None, Option(help="Cells an axis. Default: 64, or 32 in 3D.")] = None,
     solver_size: Annotated[int | None, Option(help="A finer grid to solve on.")] = None,
     seed: Seed = None,
     device: Device = None,
@@ -79,9 +86,11 @@ def simulate(
     config: Config = None,
     assignments: Set = None,
 ) -> None:
-    """Make training pairs (--samples) or reference ensembles (--cases, --members)."""
-    from eddycast.data.writer import write
+    """Make training data (--samples) or reference ensembles (--cases, --members).
 
+    Set a physical parameter with --set viscosity=1e-4, or draw it with --set viscosity=1e-4,1e-3.
+    A stopped run carries on when it is run again.
+    """
     options = gather(
         config,
         assignments,
@@ -89,13 +98,15 @@ def simulate(
         cases=cases,
         members=members,
         radius=radius,
+        shift=shift or None,
+        snapshots=snapshots,
         size=size,
         solver_size=solver_size,
         seed=seed,
         device=device,
     )
     check_output(output, force, [config])
-    write(eddycast.simulate(problem, **options), output)
+    eddycast.simulate(problem, output=output, force=force, **options).close()
     _tell(f"wrote {output}")
 
 

@@ -36,13 +36,15 @@ def print_description(description: Mapping[str, Any]) -> None:
     print()
     for key, value in description.items():
         if key not in ("fields", "kind") and value is not None:
-            print(f"{key.replace('_', ' ') + ':':<14}{_text(value)}")
+            print(f"{key.replace('_', ' ') + ':':<17}{_text(value)}")
 
 
 def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         brief = {k: v for k, v in value.items() if k not in ("options", "validation_losses")}
-        return ", ".join(f"{k} {_text(v)}" for k, v in brief.items() if v not in (None, ""))
+        return (
+            ", ".join(f"{k} {_text(v)}" for k, v in brief.items() if v not in (None, "")) or "none"
+        )
     if isinstance(value, list):
         return " ".join(map(_text, value)) or "none"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,11 +1,12 @@
 """What the numbers of a data set mean: its axes, fields and symmetries."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from eddycast.core.errors import InputError
+from eddycast.core.errors import InputError, look_up, unknown
 from eddycast.core.options import Options
 
 
@@ -52,6 +53,16 @@ class Symmetry(Options):
                 return cls(kind="mirror", axis=axis, odd=tuple(odd))
         raise InputError(f"bad symmetry {text!r}; write shift:AXIS or mirror:AXIS[:FIELD...]")
 
+    def check(self, axes: Sequence[Axis], fields: Sequence[str]) -> None:
+        axis = look_up({axis.name: axis for axis in axes}, self.axis, "axis")
+        if self.kind == "shift" and not axis.periodic:
+            raise InputError(
+                f"{self} needs a periodic axis; drop it, or declare {self.axis} periodic"
+            )
+        for name in self.odd:
+            if name not in fields:
+                raise unknown("mirrored field", name, fields)
+
     def __str__(self) -> str:
         return ":".join([self.kind, self.axis, *self.odd])
 
@@ -60,6 +71,10 @@ class Layout(Options):
     axes: tuple[Axis, ...]
     fields: tuple[Variable, ...]
     symmetries: tuple[Symmetry, ...] = ()
+    conserved: tuple[str, ...] = ()
+    """The fields whose totals never change."""
+    divergence_free: tuple[str, ...] = ()
+    """The x, y[, z] components of a vector field with no divergence."""
 
     @property
     def shape(self) -> tuple[int, ...]:

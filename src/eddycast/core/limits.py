@@ -8,8 +8,12 @@ from eddycast.core.errors import InputError
 MEMORY_SHARE = 1 / 3
 
 
+def memory_limit() -> float:
+    return MEMORY_SHARE * psutil.virtual_memory().total
+
+
 def require_memory(n_bytes: float, what: str, fix: str) -> None:
-    limit = MEMORY_SHARE * psutil.virtual_memory().total
+    limit = memory_limit()
     if n_bytes > limit:
         raise InputError(
             f"{what} needs {n_bytes / 2**30:,.1f} GiB, and the limit is a third of this "

@@ -12,7 +12,7 @@ from eddycast.core.layout import Axis, Layout, Symmetry, Variable
 from eddycast.core.options import split_commas
 from eddycast.data.options import DataOptions
 
-KEPT_ATTRIBUTES = ("units", "long_name", "standard_name", "axis", "positive", "period")
+KEPT_ATTRIBUTES = ("units", "long_name", "standard_name", "axis", "positive", "period", "boundary")
 LONGITUDE_UNITS = {"degrees_east", "degree_east", "degrees_E", "degree_E", "degreesE", "degreeE"}
 
 
@@ -28,12 +28,12 @@ def read_layout(
     else:
         symmetries = [Symmetry.from_text(text) for text in options.symmetries]
         for symmetry in symmetries:
-            _check_axis(symmetry, axes)
-            _check_odd_fields(symmetry, dataset)
+            symmetry.check(list(axes.values()), [str(name) for name in dataset.data_vars])
     return Layout(
         axes=tuple(axes.values()),
         fields=tuple(Variable(name=name, attrs=_kept(dataset[name].attrs)) for name in fields),
         symmetries=tuple(symmetries),
+        **_declared_constraints(dataset, fields, axes),
     )
 
 
@@ -66,33 +66,37 @@ def _declared_symmetries(
     dataset: xr.Dataset, fields: Sequence[str], axes: Mapping[str, Axis]
 ) -> list[Symmetry]:
     """The file's symmetries, less those that cropping it or changing its fields has taken away."""
-    texts = split_commas(str(dataset.attrs.get("symmetries", "")))
-    declared = [Symmetry.from_text(text) for text in texts]
-    covered = split_commas(str(dataset.attrs.get("symmetry_fields", "")))
-    if not covered:
-        for symmetry in declared:
-            _check_odd_fields(symmetry, dataset)
+    declared = [Symmetry.from_text(text) for text in listed(dataset, "symmetries")]
+    covered = listed(dataset, "symmetry_fields")
     # Nothing says whether a field that was added or renamed changes sign in a mirror.
     mirrors_hold = not covered or set(fields) <= set(covered)
-    return [
+    kept = [
         symmetry
         for symmetry in declared
         if symmetry.axis in axes
         and (mirrors_hold if symmetry.kind == "mirror" else axes[symmetry.axis].periodic)
     ]
+    for symmetry in kept:
+        symmetry.check(list(axes.values()), [*covered, *map(str, dataset.data_vars)])
+    return kept
 
 
-def _check_axis(symmetry: Symmetry, axes: Mapping[str, Axis]) -> None:
-    if symmetry.axis not in axes:
-        raise unknown("axis", symmetry.axis, axes)
-    if symmetry.kind == "shift" and not axes[symmetry.axis].periodic:
-        raise InputError(f"{symmetry} needs a periodic axis; add --periodic {symmetry.axis}")
+def _declared_constraints(
+    dataset: xr.Dataset, fields: Sequence[str], axes: Mapping[str, Axis]
+) -> dict[str, tuple[str, ...]]:
+    """Conservation and zero divergence, which hold only on the grid they were declared for."""
+    shape = listed(dataset, "constraint_shape")
+    if shape and shape != [str(axis.size) for axis in axes.values()]:
+        return {}
+    vector = listed(dataset, "divergence_free")
+    return {
+        "conserved": tuple(name for name in listed(dataset, "conserved") if name in fields),
+        "divergence_free": tuple(vector) if set(vector) <= set(fields) else (),
+    }
 
 
-def _check_odd_fields(symmetry: Symmetry, dataset: xr.Dataset) -> None:
-    for name in symmetry.odd:
-        if name not in dataset.data_vars:
-            raise unknown("mirrored field", name, map(str, dataset.data_vars))
+def listed(dataset: xr.Dataset, attribute: str) -> list[str]:
+    return split_commas(str(dataset.attrs.get(attribute, "")))
 
 
 def _kept(attrs: Mapping[Any, Any]) -> dict[str, str | float]:

@@ -113,20 +113,27 @@ def make_pairs(everything: Sequence[Series], lead: int) -> Pairs:
         frame_count += usable.size
         group_count = groups[-1].max() + 1
 
-    # Only what every file declares holds for all of them.
-    shared = [
-        s for s in first.layout.symmetries if all(s in x.layout.symmetries for x in everything)
-    ]
-    layout = first.layout.model_copy(update={"symmetries": tuple(shared)})
+    layout = _shared_layout([series.layout for series in everything])
     mask = _fixed_mask(everything)
-    if mask is not None and shared:
+    if mask is not None and layout.symmetries:
         raise InputError("symmetries cannot move a fixed mask; pass --symmetries ''")
     joined = frames[0] if len(frames) == 1 else np.concatenate(frames)
     return Pairs(layout, leads[0], joined, np.concatenate(starts), np.concatenate(groups), mask)
 
 
+def _shared_layout(layouts: Sequence[Layout]) -> Layout:
+    """Only what every file declares holds for all of them."""
+    shared = {}
+    for key in ("symmetries", "conserved", "divergence_free"):
+        declared = [getattr(layout, key) for layout in layouts]
+        shared[key] = tuple(item for item in declared[0] if all(item in x for x in declared))
+    return layouts[0].model_copy(update=shared)
+
+
 def _why_no_pairs(series: Series, lead: int) -> str:
     count = series.values.shape[2]
+    if series.times.values.ndim > 1:
+        return "its runs have different times, and a model has one lead time; fix end_time"
     if count == 1:
         return "it has no time axis of two or more frames; name that dimension time"
     return f"none of its {count} frames has another {lead} steps later; lower --lead"

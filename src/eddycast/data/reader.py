@@ -11,7 +11,7 @@ from eddycast.core.files import PathLike, check_input
 from eddycast.core.layout import Layout
 from eddycast.core.limits import require_memory
 from eddycast.data.dimensions import Dimensions, choose_fields, identify
-from eddycast.data.grid import read_layout
+from eddycast.data.grid import listed, read_layout
 from eddycast.data.options import DataOptions, pick_frames
 from eddycast.data.series import Series
 from eddycast.data.timeline import Timeline
@@ -93,6 +93,7 @@ def _to_series(name: str, dataset: xr.Dataset, options: DataOptions, like: Layou
             for key, coordinate in dataset.coords.items()
             if set(coordinate.dims) <= set(space) and (coordinate.ndim or key in dims.single)
         },
+        parameters=_parameters(dataset),
         attrs=dict(dataset.attrs),
     )
 
@@ -126,6 +127,12 @@ def _values(dataset: xr.Dataset, layout: Layout, dims: Dimensions) -> np.ndarray
     for case in values:
         case[~(np.abs(case) < UNWRITTEN)] = np.nan
     return values
+
+
+def _parameters(dataset: xr.Dataset) -> dict[str, np.ndarray]:
+    names = listed(dataset, "parameters")
+    found = {name: np.asarray(dataset.get(name, dataset.attrs.get(name))) for name in names}
+    return {name: values for name, values in found.items() if values.dtype.kind in "iuf"}
 
 
 def _plain(coordinate: xr.DataArray) -> xr.Variable:

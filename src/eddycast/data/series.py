@@ -25,6 +25,8 @@ class Series:
     """For each case, the case of the inputs that it was started from."""
     coords: dict[str, xr.Variable]
     """The coordinates that depend on space alone, to be handed back in outputs."""
+    parameters: dict[str, np.ndarray]
+    """The flow's physical parameters: one value, or one for each case."""
     attrs: dict[str, object]
 
     @cached_property

@@ -18,7 +18,7 @@ from eddycast.core.options import Options, Seed
 from eddycast.data.reader import Source, about, read
 from eddycast.data.starts import Starts, choose_starts
 from eddycast.data.timeline import Lead
-from eddycast.data.writer import to_dataset
+from eddycast.data.writer import frame_of, with_fields
 from eddycast.integrators import SAMPLERS, Scheme, Solution
 from eddycast.methods.base import MAX_SAMPLER_STEPS
 from eddycast.model.file import reading_tensors, write_tensors
@@ -110,8 +110,9 @@ class Surrogate:
                 on_progress(min(first + batch, total) / total)
         seconds = time.perf_counter() - began
 
-        ensemble = to_dataset(values, ("case", "member"), layout).assign_coords(coords)
-        return ensemble.assign_attrs(
+        # What the training data declares of itself is no promise about these members.
+        frame = frame_of(layout).drop_attrs(deep=False).assign_coords(coords)
+        return with_fields(frame, layout, ("case", "member"), values).assign_attrs(
             method=method.name,
             sampler=sampler,
             seed=settings.seed,

@@ -44,7 +44,7 @@ def use_channels_last(module: nn.Module) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse the memory of one step's activations in the next.
+    """Have glibc reuse the memory of one step's large arrays in the next.
 
     By default it hands them back to the kernel, and a CPU step then loses time to page faults.
     """

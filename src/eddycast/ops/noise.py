@@ -22,6 +22,8 @@ class Stream(IntEnum):
     MEMBER = 8
     NOISE_FLOOR = 9
     CLIMATOLOGY = 10
+    SAMPLE_PARAMETERS = 11
+    CASE_PARAMETERS = 12
 
 
 def keyed_rng(seed: int, stream: Stream, *key: int) -> np.random.Generator:

@@ -1,10 +1,20 @@
-"""The benchmark flows, one file each."""
+"""The benchmark flows, one file each, and what a user's own flow is made of."""
 
-from eddycast.problems.base import Problem
-from eddycast.problems.shear_layer import ShearLayer
+from eddycast.problems import (
+    cloud_shock,
+    cylindrical_shear,
+    richtmyer_meshkov,
+    shear_layer,
+    taylor_green,
+)
+from eddycast.problems.flow import Flow
 
-PROBLEMS: dict[str, Problem] = {
-    "shear-layer": ShearLayer(),
+PROBLEMS: dict[str, Flow] = {
+    "shear-layer": shear_layer.FLOW,
+    "cloud-shock": cloud_shock.FLOW,
+    "richtmyer-meshkov": richtmyer_meshkov.FLOW,
+    "taylor-green": taylor_green.FLOW,
+    "cylindrical-shear": cylindrical_shear.FLOW,
 }
 
-__all__ = ["PROBLEMS", "Problem"]
+__all__ = ["PROBLEMS", "Flow"]

@@ -8,10 +8,11 @@ from pydantic import Field
 from eddycast.core.files import PathLike, check_output
 from eddycast.core.options import Options, Seed
 from eddycast.data.writer import write
+from eddycast.problems.options import SimulateOptions
 from eddycast.training.options import TrainOptions
 from eddycast.workflows.report import report
 from eddycast.workflows.sample import sample
-from eddycast.workflows.simulate import SimulateOptions, simulate
+from eddycast.workflows.simulate import simulate
 from eddycast.workflows.train import train
 
 FILES = ("train.nc", "test.nc", "model.safetensors", "ensemble.nc", "report.html")
@@ -21,7 +22,7 @@ MINUTES = 5.0
 class DemoOptions(Options):
     size: int = 64
     samples: int = Field(1536, ge=2)
-    cases: int = 4
+    cases: int = 8
     members: int = 64
     minutes: float | None = None
     steps: int | None = None
@@ -50,8 +51,8 @@ def demo(
         check_output(Path(output, name), force) for name in FILES
     )
 
-    write(simulate("shear-layer", progress=progress, **pairs), training)
-    write(simulate("shear-layer", progress=progress, **ensembles), test)
+    for path, values in ((training, pairs), (test, ensembles)):
+        simulate("shear-layer", output=path, force=True, progress=progress, **values).close()
     train(training, output=model, force=True, progress=progress, **budget)
     write(sample(model, test, progress=progress, **common), ensemble)
     (scores,) = report(test, ensemble, output=page, climatology=training, force=True).values()

@@ -30,6 +30,11 @@ def inspect(source: Source, **options: Any) -> dict[str, Any]:
         "kind": "data",
         "fields": {name: _describe_field(series, i) for i, name in enumerate(series.layout.names)},
         **_describe_grid(series.layout),
+        "parameters": {
+            name: np.unique([values.min(), values.max()]).tolist()
+            for name, values in series.parameters.items()
+            if values.size and np.isfinite(values).all()
+        },
         "runs": series.present[..., 0].size,
         "frames": series.present.shape[-1],
         "first_time": times.label(times.values.min()),
@@ -63,6 +68,8 @@ def _describe_grid(layout: Layout) -> dict[str, Any]:
         "grid": {axis.name: axis.size for axis in layout.axes},
         "periodic": [axis.name for axis in layout.axes if axis.periodic],
         "symmetries": [str(symmetry) for symmetry in layout.symmetries],
+        "conserved": list(layout.conserved),
+        "divergence_free": list(layout.divergence_free),
     }
 
 

@@ -12,7 +12,9 @@ LOG_INTERVAL = 30.0
 
 
 class ProgressBar:
-    def __init__(self, title: str, shown: bool = True) -> None:
+    def __init__(self, title: str, shown: bool = True, already: float = 0.0) -> None:
+        """`already` is the fraction that an earlier attempt finished."""
+        self._already = already
         console = Console(stderr=True)
         live = console.is_terminal or console.is_jupyter
         self._title = title
@@ -40,9 +42,10 @@ class ProgressBar:
     def update(self, fraction: float, detail: str = "", seconds_left: float | None = None) -> None:
         now = time.monotonic()
         elapsed = now - self._started
-        if seconds_left is None:
-            seconds_left = elapsed * (1 - fraction) / max(fraction, 1e-9)
-        clock = f"{_clock(seconds_left)} left" if fraction < 1 else f"took {_clock(elapsed)}"
+        if seconds_left is None and fraction > self._already:
+            seconds_left = elapsed * (1 - fraction) / (fraction - self._already)
+        left = "" if seconds_left is None else f"{_clock(seconds_left)} left"
+        clock = left if fraction < 1 else f"took {_clock(elapsed)}"
         text = "  ".join(filter(None, [f"{fraction:.0%}", detail, clock]))
         self._bar.update(self._task, completed=fraction, description=text)
         if self._logged and (fraction >= 1 or now - self._last_line >= LOG_INTERVAL):

@@ -1,0 +1,112 @@
+"""A flow problem: a random initial state, from which the rest follows."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eddycast.core.errors import InputError
+from eddycast.core.layout import Layout, Symmetry
+from eddycast.problems.draws import Draws
+from eddycast.problems.equations import Compressible, Equations, Incompressible
+from eddycast.solvers.euler.formulas import Boundary
+
+InitialState = Callable[..., Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """`initial_state(x, y, [z,] rng)` returns fields on the unit square or cube, by name.
+
+    `ux, uy[, uz]` make the flow incompressible, and `rho, ux, uy, p` make it a 2D ideal gas.
+    Keyword arguments with a number as their default are physical parameters, and one called
+    `shift` selects a shifted family of states.
+    """
+
+    initial_state: InitialState
+    end_time: float = 1.0
+    radius: float = 0.03
+    boundary: Boundary = "periodic"
+    symmetries: Sequence[str] = ()
+    offset: float | None = None
+    """Where in each cell of the fine grid the state is sampled, if not where values lie."""
+
+    @property
+    def name(self) -> str:
+        name = getattr(self.initial_state, "__name__", "custom")
+        return name.replace("_", "-")
+
+    @cached_property
+    def _arguments(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.initial_state).parameters
+
+    @property
+    def can_shift(self) -> bool:
+        return "shift" in self._arguments
+
+    @cached_property
+    def _own_parameters(self) -> dict[str, float]:
+        defaults = {name: argument.default for name, argument in self._arguments.items()}
+        return {name: value for name, value in defaults.items() if type(value) in (int, float)}
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Every physical parameter, with its default."""
+        return {"end_time": self.end_time, **self.equations.parameters, **self._own_parameters}
+
+    @cached_property
+    def equations(self) -> Equations:
+        rank = 3 if "z" in self._arguments else 2
+        rng = np.random.default_rng(0)
+        found = self._call(rank, np.arange(8) / 8, Draws(rng, rng, 0.0), {})
+        names = set(found) if isinstance(found, Mapping) else set()
+        gas, liquid = Compressible(2, self.boundary), Incompressible(rank, self.boundary)
+        if rank == 2 and names == set(gas.inputs) and self.boundary in ("periodic", "open"):
+            return gas
+        if names == set(liquid.inputs) and self.boundary == "periodic":
+            return liquid
+        raise InputError(
+            f"{self.name} must return a dict of {', '.join(liquid.inputs)} (periodic), "
+            "or in 2D of rho, ux, uy, p (periodic or open)"
+        )
+
+    def layout(self, size: int) -> Layout:
+        layout = self.equations.layout(size, tuple(map(Symmetry.from_text, self.symmetries)))
+        for symmetry in layout.symmetries:
+            symmetry.check(layout.axes, layout.names)
+        return layout
+
+    def start(
+        self, rng: Draws, parameters: Mapping[str, float], shift: bool, size: int
+    ) -> np.ndarray:
+        """One state for a solver of `size` cells: `(channel, *space)`."""
+        equations = self.equations
+        fine = equations.sampling_size(size)
+        points = (
+            np.arange(fine) + (equations.offset if self.offset is None else self.offset)
+        ) / fine
+        keywords = {name: parameters[name] for name in self._own_parameters}
+        found = self._call(
+            equations.rank, points, rng, keywords | ({"shift": True} if shift else {})
+        )
+        inputs = np.empty((len(equations.inputs), *[fine] * equations.rank), np.float32)
+        for channel, name in enumerate(equations.inputs):
+            try:
+                inputs[channel] = found[name]
+            except (ValueError, TypeError):
+                raise InputError(f"{self.name}: {name} must be a number or fit the grid") from None
+        return equations.coarsen(equations.state(inputs), size)
+
+    def _call(self, rank: int, points: np.ndarray, rng: Draws, keywords: Mapping[str, Any]) -> Any:
+        axes = np.meshgrid(*[points] * rank, indexing="ij", sparse=True)[::-1]
+        arguments = {**dict(zip("xyz", axes, strict=False)), "rng": rng, **keywords}
+        try:
+            inspect.signature(self.initial_state).bind(**arguments)
+        except TypeError as error:
+            raise InputError(
+                f"{self.name} must take (x, y, rng) or (x, y, z, rng): {error}"
+            ) from None
+        return self.initial_state(**arguments)

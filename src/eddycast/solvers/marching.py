@@ -1,0 +1,56 @@
+"""The time loop that every solver shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from eddycast.core.errors import ComputationError
+
+# A step below this share of the run would never finish it.
+SMALLEST_STEP = 1e-9
+
+
+class Stepper(ABC):
+    """Holds a batch of states, and advances each by steps of its own size."""
+
+    failure: str
+    """What an unusable state means for these equations."""
+
+    @abstractmethod
+    def step(self, left: np.ndarray) -> np.ndarray:
+        """Advance each sample by its stable step, or by `left` if that is less.
+
+        Returns the stable steps, with NaN for a sample whose state was unusable beforehand.
+        """
+
+    @abstractmethod
+    def read(self) -> np.ndarray:
+        """The states, `(batch, channel, *space)`."""
+
+
+class BlowUp(ComputationError):
+    def __init__(self, sample: int, time: float, failure: str) -> None:
+        super().__init__(f"sample {sample} of the batch {failure} at time {time:.6g}")
+        self.sample, self.time, self.failure = sample, time, failure
+
+
+def march(stepper: Stepper, times: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields the states at each column of `times`, `(batch, snapshot)`, landing on them exactly."""
+    now = np.zeros(len(times))
+    smallest = SMALLEST_STEP * times[:, -1]
+
+    def step(left: np.ndarray, target: np.ndarray) -> np.ndarray:
+        stable = stepper.step(left)
+        if not (stable > smallest).all():
+            sample = int(np.argmin(stable > smallest))
+            raise BlowUp(sample, float(target[sample] - left[sample]), stepper.failure)
+        return left - np.minimum(stable, left)
+
+    for target in times.T:
+        left, now = target - now, target
+        while left.any():
+            left = step(left, target)
+        if (target == times[:, -1]).all():
+            step(left, target)  # of length zero: no later step would check the last state
+        yield stepper.read()
