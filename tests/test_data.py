@@ -74,7 +74,7 @@ def moving_holes():
         ([trajectory(time=np.arange(12.0) ** 2)], "uneven"),
         ([trajectory(time=[0, 0, *range(1, 11)])], "repeated"),
         ([trajectory().isel(time=0)], "no time axis"),
-        ([trajectory(), trajectory(time=2 * np.arange(12))], "time step differs"),
+        ([trajectory(), trajectory(time=1.1 * np.arange(12))], "time step differs"),
         ([trajectory(), trajectory(shape=(6, 9))], "its grid is y 6 × x 9, not y 6 × x 8"),
         (moving_holes(), "missing cells differ"),
     ],

@@ -79,3 +79,10 @@ def test_climatology_is_training_end_states_whatever_the_input():
 def test_another_number_of_cases_is_refused():
     with pytest.raises(ec.InputError, match="2 cases"):
         ec.evaluate(ensemble_of(noise(2, 3, 1, 4, 4)), ensemble_of(noise(3, 3, 1, 4, 4)))
+
+
+def test_the_seed_moves_the_noise_floor_and_no_score():
+    pair = ensemble_of(noise(1, 8, 1, 6, 6)), ensemble_of(noise(1, 8, 1, 6, 6, seed=1))
+    first, second = (ec.evaluate(*pair, seed=seed)["mean"] for seed in (0, 1))
+    assert first.pop("noise_floor")["w1"] != second.pop("noise_floor")["w1"]
+    assert first == pytest.approx(second)

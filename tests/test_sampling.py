@@ -127,3 +127,19 @@ def test_a_climate_model_file_comes_back_on_its_own_coordinates(real_data, tmp_p
         xr.testing.assert_identical(drawn[axis].variable, truth[axis].variable)
     assert drawn.valid_time.values[:, 0].tolist() == truth.time.values[200:].tolist()
     assert ec.evaluate(drawn, path)["cases"] == 40
+
+
+@pytest.mark.parametrize("lead_time", [0.01, 0.9, 1.05])
+def test_a_prediction_is_never_scored_at_a_time_that_is_only_near(lead_time):
+    model = quick(trajectory(time=lead_time * np.arange(12)))
+    reference = trajectory(2).expand_dims(sample=2)
+    drawn = model.sample(reference, members=2)
+    assert drawn.time.values.tolist() == pytest.approx([lead_time])
+    with pytest.raises(ec.InputError, match="shares no time"):
+        ec.evaluate(drawn, reference)
+
+
+def test_a_month_ahead_meets_its_reference_whatever_the_months_length():
+    data = trajectory(15, time=pd.date_range("2001", periods=15, freq="MS"))
+    drawn = quick(data).sample(data.isel(time=[-2]), members=2)
+    assert ec.evaluate(drawn, data) == ec.evaluate(drawn, data.isel(time=[-1]))

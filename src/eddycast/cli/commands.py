@@ -224,9 +224,13 @@ def evaluate(
     climatology: Climatology = None,
     fields: Fields = None,
     as_json: Json = False,
+    seed: Seed = None,
+    device: Device = None,
 ) -> None:
     """Score an ensemble against a reference, beside the noise floor."""
-    scores = eddycast.evaluate(ensemble, reference, climatology=climatology, fields=fields)
+    scores = eddycast.evaluate(
+        ensemble, reference, climatology=climatology, fields=fields, seed=seed, device=device
+    )
     (print_json if as_json else print_scores)(scores)
 
 
@@ -238,6 +242,8 @@ def report(
     climatology: Climatology = None,
     fields: Fields = None,
     cases_shown: Annotated[int | None, Option(help="Cases to draw maps of. Default: 3.")] = None,
+    seed: Seed = None,
+    device: Device = None,
     force: Force = False,
 ) -> None:
     """Write one HTML page with scores, maps and spectra."""
@@ -249,6 +255,8 @@ def report(
         force=force,
         fields=fields,
         cases_shown=cases_shown,
+        seed=seed,
+        device=device,
     )
     _tell(f"wrote {output}")
 

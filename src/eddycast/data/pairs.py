@@ -13,7 +13,7 @@ from eddycast.core.layout import Layout
 from eddycast.data.options import DataOptions
 from eddycast.data.reader import Source, about, read
 from eddycast.data.series import Series
-from eddycast.data.timeline import STEP_TOLERANCE, Lead
+from eddycast.data.timeline import Lead
 
 # With fewer runs than this, holding one out costs too much; each gives up its end instead.
 MIN_RUNS_TO_HOLD_OUT = 5
@@ -105,7 +105,7 @@ def make_pairs(everything: Sequence[Series], lead: int) -> Pairs:
             if not usable.any():
                 raise InputError(_why_no_pairs(series, lead))
             leads.append(series.times.lead(lead))
-            if not _same_lead(leads[0], leads[-1]):
+            if not leads[0].matches(leads[-1]):
                 raise InputError(f"its time step differs from that of {first.name}; resample it")
         frames.append(series.values.reshape(-1, *series.values.shape[3:]))
         starts.append(frame_count + np.flatnonzero(usable))
@@ -137,12 +137,6 @@ def _why_no_pairs(series: Series, lead: int) -> str:
     if count == 1:
         return "it has no time axis of two or more frames; name that dimension time"
     return f"none of its {count} frames has another {lead} steps later; lower --lead"
-
-
-def _same_lead(a: Lead, b: Lead) -> bool:
-    if a.time is None or b.time is None:
-        return a.time is b.time
-    return a.units == b.units and math.isclose(a.time, b.time, rel_tol=STEP_TOLERANCE)
 
 
 def _fixed_mask(everything: Sequence[Series]) -> np.ndarray | None:

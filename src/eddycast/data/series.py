@@ -29,6 +29,11 @@ class Series:
     """The flow's physical parameters: one value, or one for each case."""
     attrs: dict[str, object]
 
+    def number(self, attribute: str) -> float | None:
+        value = np.asarray(self.attrs.get(attribute))
+        usable = value.dtype.kind in "iuf" and value.size == 1 and np.isfinite(value)
+        return value.item() if usable else None
+
     @cached_property
     def present(self) -> np.ndarray:
         """`(case, member, time)`: the frames in which no field is wholly missing."""

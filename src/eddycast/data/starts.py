@@ -27,16 +27,17 @@ class Starts:
         values = self.series.values
         return values[self.cases[cases], members % values.shape[1], self.frames[cases]]
 
-    def coordinates(self, lead: Lead) -> dict[str, xr.Variable]:
+    def labels(self, lead: Lead) -> xr.Dataset:
+        """The coordinates of the prediction, and the `time_tolerance` of its times."""
         times = self.series.times
-        ends = times.after(self.frames, lead)
+        ends, tolerance = times.after(self.frames, lead)
         coords = {"start_time": times.at(times.values[self.frames]).variable(("case",))}
         if len(np.unique(self.frames)) == 1:
-            return coords | {"time": times.at(ends[:1]).variable(("time",))}
-        return coords | {
-            "valid_time": times.at(ends[:, None]).variable(("case", "time")),
-            "source_case": xr.Variable("case", self.cases),
-        }
+            coords["time"] = times.at(ends[:1]).variable(("time",))
+        else:
+            coords["valid_time"] = times.at(ends[:, None]).variable(("case", "time"))
+            coords["source_case"] = xr.Variable("case", self.cases)
+        return xr.Dataset(coords=self.series.coords | coords, attrs={"time_tolerance": tolerance})
 
 
 def choose_starts(series: Series, start: str | None, mask: np.ndarray | None) -> Starts:

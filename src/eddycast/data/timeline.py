@@ -1,5 +1,6 @@
 """Time labels as numbers with CF units, comparable between files of one calendar."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -30,6 +31,14 @@ class Lead(Options):
     time: float | None = None
     """In `units`; None if the training data had no time coordinate."""
     units: str = ""
+    jitter: float = 0.0
+    """By what share of one step it varied in the training data, as calendar months do."""
+
+    def matches(self, other: Self) -> bool:
+        if self.time is None or other.time is None:
+            return self.time is other.time
+        share = max(self.jitter, other.jitter) / self.steps + 1e-4
+        return self.units == other.units and math.isclose(self.time, other.time, rel_tol=share)
 
 
 @dataclass(frozen=True)
@@ -96,14 +105,19 @@ class Timeline:
     def lead(self, steps: int) -> Lead:
         if not self.labelled:
             return Lead(steps=steps)
-        usual = np.diff(self.absolute)[self.regular].mean()
-        return Lead(steps=steps, time=steps * float(usual), units=self.units)
+        gaps = np.diff(self.absolute)[self.regular]
+        jitter = min(steps * float(np.ptp(gaps)) / gaps.mean(), STEP_TOLERANCE)
+        return Lead(steps=steps, time=steps * float(gaps.mean()), units=self.units, jitter=jitter)
 
     def at(self, values: np.ndarray) -> Self:
         return replace(self, values=values, labelled=True)
 
-    def after(self, frames: np.ndarray, lead: Lead) -> np.ndarray:
-        """The labels that lie `lead` after `frames`: this timeline's own, where it has them."""
+    def after(self, frames: np.ndarray, lead: Lead) -> tuple[np.ndarray, float]:
+        """The labels that lie `lead` after `frames`: this timeline's own, where it has them.
+
+        Also how far off a label may be, in the units of `absolute`.
+        """
+        unit = self._clock[1]
         if lead.time is None or not self.labelled:
             span = lead.steps * self.step
         elif lead.units and self.units and lead.units != self.units:
@@ -111,29 +125,21 @@ class Timeline:
         elif lead.units and not self.units and len(self.values) > 1:
             span = lead.steps * self.step
         else:
-            span = lead.time / (self._clock[1] if lead.units else 1.0)
-        targets = self.values[frames] + span
-        slack = min(STEP_TOLERANCE * span / lead.steps, self._slack(self.values))
+            span = lead.time / (unit if lead.units else 1.0)
+        targets, slack = self.values[frames] + span, lead.jitter * span / lead.steps
         found = _nearest(self.values, targets, slack)
-        return np.where(found >= 0, self.values[found], targets)
+        return np.where(found >= 0, self.values[found], targets), slack * unit
 
-    def locate(self, other: Self) -> np.ndarray:
-        """The frame of this timeline at each of `other`'s times, or -1 where it has none."""
+    def locate(self, other: Self, slack: float) -> np.ndarray:
+        """The frame within `slack` of each of `other`'s times, or -1 where there is none."""
         calendars = {CALENDAR_ALIASES.get(t.calendar, t.calendar) for t in (self, other)}
         if len(calendars) > 1:
             raise InputError(f"the calendars differ: {other.calendar} and {self.calendar}")
         if not (self.units and other.units):
-            return _nearest(self.values, other.values, self._slack(self.values))
+            return _nearest(self.values, other.values, slack / other._clock[1])
         if self.units != other.units:
             raise InputError(f"the time units differ: {other.units!r} and {self.units!r}")
-        return _nearest(self.absolute, other.absolute, self._slack(self.absolute))
-
-    @staticmethod
-    def _slack(times: np.ndarray) -> float:
-        """Room for rounding, and for a label that was extrapolated by an average month."""
-        if len(times) > 1:
-            return STEP_TOLERANCE * float(np.diff(times).min())
-        return 1e-7 * abs(float(times[0]))
+        return _nearest(self.absolute, other.absolute, slack)
 
     def label(self, value: float) -> str:
         units = self.attrs.get("units", "")
@@ -145,12 +151,18 @@ class Timeline:
         """The labels as xarray shows them after opening a file."""
         raw = xr.Variable(dims, self.values, self.attrs)
         if self.has_dates:
-            return xr.coders.CFDatetimeCoder().decode(raw).load()
+            dates = xr.coders.CFDatetimeCoder().decode(raw).load()
+            dates.encoding["dtype"] = raw.dtype  # integers cannot hold an average month
+            return dates
         if " since " in self.units:  # xarray refuses to open such a file, as in "years since"
             raw.attrs["original_units"] = raw.attrs.pop("units")
         return raw
 
 
 def _nearest(times: np.ndarray, wanted: np.ndarray, slack: float) -> np.ndarray:
+    """The index within `slack` or float32 rounding of each wanted time, or -1."""
+    rounding = np.finfo(np.float32).eps * np.abs(wanted)
+    if len(times) > 1:
+        rounding = np.minimum(rounding, STEP_TOLERANCE * np.diff(times).min())
     index = np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
-    return np.where(np.abs(times[index] - wanted) <= slack, index, -1)
+    return np.where(np.abs(times[index] - wanted) <= slack + rounding, index, -1)

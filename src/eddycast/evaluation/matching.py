@@ -58,13 +58,13 @@ def _counterparts(ensemble: Series, reference: Series) -> tuple[np.ndarray, np.n
             "draw the ensemble from the reference's inputs"
         )
     if ensemble.times.labelled:
-        frames = reference.times.locate(ensemble.times)
+        frames = reference.times.locate(ensemble.times, ensemble.number("time_tolerance") or 0.0)
     else:
         frames = np.append(np.full(length - 1, -1), reference.values.shape[2] - 1)
     return cases, np.broadcast_to(frames, (count, length))
 
 
-def climatology(pairs: Pairs, members: int) -> np.ndarray:
+def climatology(pairs: Pairs, members: int, seed: int) -> np.ndarray:
     """`members` end states of the training data, drawn at random without replacement."""
-    order = keyed_rng(0, Stream.CLIMATOLOGY).permutation(len(pairs))
+    order = keyed_rng(seed, Stream.CLIMATOLOGY).permutation(len(pairs))
     return pairs.take(order[:members])[:, 1]

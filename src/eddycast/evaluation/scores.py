@@ -11,17 +11,22 @@ import torch
 from eddycast.evaluation.matching import Match
 from eddycast.metrics import METRICS
 from eddycast.metrics.base import ratio
+from eddycast.ops.noise import Stream, keyed_rng
 
 Scores = dict[str, float | None]
 
 
 def score_fields(
-    matches: Sequence[Match], names: Sequence[str], floors: bool = True
+    matches: Sequence[Match],
+    names: Sequence[str],
+    device: torch.device,
+    floor_seed: int | None = None,
 ) -> dict[str, Any]:
-    """`{"fields": {name: scores}, "mean": scores}`, each with its `noise_floor` if `floors`."""
+    """`{"fields": {name: scores}, "mean": scores}`, with noise floors if there is a seed."""
+    floors = floor_seed is not None
     fields: dict[str, Any] = {}
     for channel, name in enumerate(names):
-        cases = [_score_case(match, channel, floors) for match in matches]
+        cases = [_score_case(match, channel, device, floor_seed) for match in matches]
         scale = _pooled_std([match.reference[:, channel] for match in matches])
         fields[name] = _with_normalized_w1(_average(scores for scores, _ in cases), scale)
         if floors:
@@ -33,9 +38,15 @@ def score_fields(
     return {"fields": fields, "mean": mean}
 
 
-def _score_case(match: Match, channel: int, floors: bool) -> tuple[Scores, Scores]:
-    ensemble = torch.from_numpy(match.ensemble[:, channel].astype(np.float64))
-    reference = torch.from_numpy(match.reference[:, channel].astype(np.float64))
+def _score_case(
+    match: Match, channel: int, device: torch.device, floor_seed: int | None
+) -> tuple[Scores, Scores]:
+    ensemble = torch.tensor(match.ensemble[:, channel], dtype=torch.float64, device=device)
+    # The floors split the members by position, so this order is what the seed decides.
+    order = keyed_rng(floor_seed or 0, Stream.NOISE_FLOOR, match.case).permutation(
+        len(match.reference)
+    )
+    reference = torch.tensor(match.reference[order, channel], dtype=torch.float64, device=device)
     valid = reference.isfinite().all(0)
     whole = bool(valid.all())
     if not whole:
@@ -45,7 +56,7 @@ def _score_case(match: Match, channel: int, floors: bool) -> tuple[Scores, Score
     for name, metric in METRICS.items():
         if whole or (valid.any() and not metric.needs_whole_grid):
             scores[name] = metric.score(ensemble, reference)
-            floor[name] = metric.floor(reference, len(ensemble)) if floors else None
+            floor[name] = None if floor_seed is None else metric.floor(reference, len(ensemble))
     return scores, floor
 
 

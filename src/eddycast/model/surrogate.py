@@ -88,7 +88,7 @@ class Surrogate:
         with about(series.name):
             mask = None if self.model.mask is None else self.model.mask.numpy()
             starts = choose_starts(series, settings.start, mask)
-            coords = series.coords | starts.coordinates(self.lead)
+            labels = starts.labels(self.lead)
         own_members = series.values.shape[1] if series.has_members else DEFAULT_MEMBERS
         shape = (len(starts), settings.members or own_members, 1, *series.values.shape[3:])
         require_memory(
@@ -111,8 +111,9 @@ class Surrogate:
         seconds = time.perf_counter() - began
 
         # What the training data declares of itself is no promise about these members.
-        frame = frame_of(layout).drop_attrs(deep=False).assign_coords(coords)
+        frame = frame_of(layout).drop_attrs(deep=False).assign_coords(labels.coords)
         return with_fields(frame, layout, ("case", "member"), values).assign_attrs(
+            labels.attrs,
             method=method.name,
             sampler=sampler,
             seed=settings.seed,

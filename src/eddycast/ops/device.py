@@ -14,7 +14,7 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 def pick_device(name: str = "auto") -> torch.device:
     if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         device = torch.device(name)
         torch.zeros(1, device=device).cpu()

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class Simulation:
         settings = self.settings
         if settings.shift and not flow.can_shift:
             raise InputError(f"{flow.name} has no shifted family; give it an argument shift=False")
+        self.cancel = Event()
+        """Once set, batches that other threads are solving end at their next time step."""
         self.size = settings.size or DEFAULT_SIZE[equations.rank]
         self.solver_size = equations.solver_size(self.size, settings.solver_size)
         self.layout = flow.layout(self.size)
@@ -62,7 +65,9 @@ class Simulation:
         )
         values = np.empty((len(runs), *self.run_shape), np.float32)
         try:
-            for index, states in enumerate(march(stepper, self._times(parameters["end_time"]))):
+            for index, states in enumerate(
+                march(stepper, self._times(parameters["end_time"]), self.cancel)
+            ):
                 values[:, index] = equations.coarsen(states, self.size)
         except BlowUp as error:
             place = zip(self.runs, self._key(runs[error.sample]), strict=True)

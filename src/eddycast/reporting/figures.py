@@ -62,7 +62,7 @@ def maps_figure(rows: Mapping[str, Maps], field: Variable, layout: Layout) -> Fi
                     rasterized=True,
                 )
             plot.tick_params(labelsize=7)
-        side = _label(axes[0]) if len(axes) == 2 else _label(field)
+        side = _text(axes[0].name if len(axes) == 2 else field.name)
         plots[0].set_ylabel(f"{_text(label)}\n{side}", fontsize=9)
     for title, top, bottom in zip(titles, grid[0], grid[-1], strict=True):
         top.set_title(title, fontsize=10)
@@ -90,7 +90,7 @@ def spectra_figure(spectra: Mapping[str, np.ndarray], field: Variable) -> Figure
     energy.legend(energy.lines, [_text(label) for label in spectra], frameon=False)
     _finish(energy, f"energy of {_text(field.name)}")
     _finish(share, "ratio to the reference")
-    share.set_ylim(bottom=0)
+    share.set_ylim(0, 1.1 * share.get_ylim()[1])
     return figure
 
 

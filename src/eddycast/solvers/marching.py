@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from threading import Event
 
 import numpy as np
 
@@ -19,9 +21,9 @@ class Stepper(ABC):
 
     @abstractmethod
     def step(self, left: np.ndarray) -> np.ndarray:
-        """Advance each sample by its stable step, or by `left` if that is less.
+        """Advance each sample by one or more stable steps, but by no more than `left`.
 
-        Returns the stable steps, with NaN for a sample whose state was unusable beforehand.
+        Returns how far those steps reach: 0 or NaN for a state that was unusable beforehand.
         """
 
     @abstractmethod
@@ -35,12 +37,14 @@ class BlowUp(ComputationError):
         self.sample, self.time, self.failure = sample, time, failure
 
 
-def march(stepper: Stepper, times: np.ndarray) -> Iterator[np.ndarray]:
+def march(stepper: Stepper, times: np.ndarray, cancel: Event | None = None) -> Iterator[np.ndarray]:
     """Yields the states at each column of `times`, `(batch, snapshot)`, landing on them exactly."""
     now = np.zeros(len(times))
     smallest = SMALLEST_STEP * times[:, -1]
 
     def step(left: np.ndarray, target: np.ndarray) -> np.ndarray:
+        if cancel is not None and cancel.is_set():
+            raise CancelledError
         stable = stepper.step(left)
         if not (stable > smallest).all():
             sample = int(np.argmin(stable > smallest))

@@ -40,16 +40,21 @@ def report(
     for series, found in zip(drawn, matches, strict=True):
         if [(m.case, m.time) for m in found] != [(m.case, m.time) for m in matches[0]]:
             raise InputError(f"{series.name} and {first.name} cover different cases or times")
-    baseline = None if climatology is None else score_climatology(climatology, first, matches[0])
+    baseline = score_climatology(climatology, first, matches[0], settings)
     entries = [
-        Entry(label, found, score_ensemble(series, found))
+        Entry(label, found, score_ensemble(series, found, settings))
         for label, series, found in zip(_labels(drawn), drawn, matches, strict=True)
     ]
-    page = render(Path(truth.name).name, truth.layout, entries, baseline, settings.cases_shown)
+    page = render(
+        Path(truth.name).name,
+        truth.layout,
+        entries,
+        baseline.get("climatology"),
+        settings.cases_shown,
+    )
     with replacing(output) as draft:
         draft.write_text(page, encoding="utf-8")
-    extra = {"climatology": baseline} if baseline else {}
-    return {entry.label: entry.scores | extra for entry in entries}
+    return {entry.label: entry.scores | baseline for entry in entries}
 
 
 def _labels(ensembles: Sequence[Series]) -> list[str]:

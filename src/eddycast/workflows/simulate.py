@@ -81,8 +81,14 @@ def _solved(simulation: Simulation, done: int, progress: bool) -> Iterator[tuple
     def solve(first: int) -> tuple[int, np.ndarray]:
         return first, simulation.solve(range(first, min(first + size, total)))
 
-    with ProgressBar("simulate", progress, begin / total) as bar, ThreadPool(workers) as pool:
-        bar.update(begin / total, f"{begin}/{total} runs")
-        for first, runs in pool.imap(solve, range(begin, total, size)):
-            yield first, runs
-            bar.update((first + len(runs)) / total, f"{first + len(runs)}/{total} runs")
+    pool = ThreadPool(workers)
+    try:
+        with ProgressBar("simulate", progress, begin / total) as bar:
+            bar.update(begin / total, f"{begin}/{total} runs")
+            for first, runs in pool.imap(solve, range(begin, total, size)):
+                yield first, runs
+                bar.update((first + len(runs)) / total, f"{first + len(runs)}/{total} runs")
+    finally:
+        simulation.cancel.set()
+        pool.terminate()
+        pool.join()

@@ -14,6 +14,9 @@ from eddycast.solvers.simd import LANES, aligned_zeros, inlined, kernel, load, m
 # Rows of scratch. TOP and FLUX_Y have two each, for this row of the grid and the last.
 LOWER, UPPER, FLUX_X, TOP, FLUX_Y, SCRATCH_ROWS = 0, 1, 2, 3, 5, 7
 
+# Steps are so short that returning after each would keep other cores waiting for Python's lock.
+STEPS_A_CALL = 16
+
 Triple = tuple[int, int, int]
 
 
@@ -84,13 +87,20 @@ def _step(
     row_sources: np.ndarray,
     column_sources: np.ndarray,
 ) -> float:
-    _fill_primitive(state, primitive, columns, column_sources)
-    stable = COURANT / (columns * _top_speed(primitive, columns, scratch))
-    ratio = min(stable, left) * columns
-    _stage(state, state, first, 1.0, ratio, primitive, scratch, columns, row_sources)
-    _fill_primitive(first, primitive, columns, column_sources)
-    _stage(first, state, state, 0.5, ratio, primitive, scratch, columns, row_sources)
-    return stable
+    done = 0.0
+    for _ in range(STEPS_A_CALL):
+        _fill_primitive(state, primitive, columns, column_sources)
+        stable = COURANT / (columns * _top_speed(primitive, columns, scratch))
+        if not stable > 0:
+            break  # the next call gets nowhere, which reports the failure at its true time
+        ratio = min(stable, left - done) * columns
+        _stage(state, state, first, 1.0, ratio, primitive, scratch, columns, row_sources)
+        _fill_primitive(first, primitive, columns, column_sources)
+        _stage(first, state, state, 0.5, ratio, primitive, scratch, columns, row_sources)
+        done += stable
+        if done >= left:
+            break
+    return done
 
 
 @kernel
