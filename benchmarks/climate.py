@@ -13,7 +13,7 @@ import eddycast as ec
 
 
 def main(path):
-    model, _ = trained("climate", path, frames=":200")
+    model = trained("climate", path, frames=":200")
     ensemble = model.sample(path, start="199:239", members=32)
     crps = ec.evaluate(ensemble, path)["fields"]["air_temperature"]["crps"]
     truth = xr.load_dataset(path).air_temperature.values.astype(float)

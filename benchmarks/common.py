@@ -7,7 +7,9 @@ from pathlib import Path
 import torch
 
 import eddycast as ec
-from eddycast.data.writer import write
+from eddycast.data.pairs import load_pairs
+from eddycast.training.loop import Trainer
+from eddycast.training.options import TrainOptions
 
 FOLDER = Path("runs")
 SHEAR_LAYER = {
@@ -17,11 +19,15 @@ SHEAR_LAYER = {
 }
 
 
-def shear_layer(name):
-    path = FOLDER / f"shear-{name}.nc"
+def simulated(name, problem, **options):
+    path = FOLDER / f"{name}.nc"
     if not path.exists():
-        write(ec.simulate("shear-layer", **SHEAR_LAYER[name]), path)
+        ec.simulate(problem, output=path, **options).close()
     return path
+
+
+def shear_layer(name):
+    return simulated(f"shear-{name}", "shear-layer", **SHEAR_LAYER[name])
 
 
 def remembered(name, compute):
@@ -47,13 +53,22 @@ def print_table(header, rows):
 
 
 def trained(name, data, **options):
-    """A model, and the seconds that its training took."""
     path = FOLDER / f"{name}.safetensors"
+    if not path.exists():
+        ec.train(data, output=path, resume=True, **options)
+    return ec.load(path)
 
-    def train():
-        began = time.perf_counter()
-        ec.train(data, **options).save(path)
-        return time.perf_counter() - began
 
-    seconds = remembered(name, train)
-    return ec.load(path), seconds
+def trainer(**options):
+    """A shear-layer run on the CPU, far enough in that no weight is still zero."""
+    settings = TrainOptions(device="cpu", **options)
+    run = Trainer(load_pairs([shear_layer("train")], settings), settings)
+    for _ in range(10):
+        run.step()
+    return run
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began

@@ -1,15 +1,10 @@
 """A whole training step, against a replay of only its convolutions and matrix products."""
 
 import statistics
-import time
 
 import torch
-from common import machine, print_table, shear_layer
+from common import machine, print_table, seconds, trainer
 from torch.utils._python_dispatch import TorchDispatchMode
-
-from eddycast.data.pairs import load_pairs
-from eddycast.training.loop import Trainer
-from eddycast.training.options import TrainOptions
 
 PRODUCTS = {"convolution", "convolution_backward", "mm", "addmm", "bmm", "baddbmm"}
 ROUNDS = 40
@@ -32,22 +27,13 @@ class Recorder(TorchDispatchMode):
             operator(*args, **kwargs)
 
 
-def seconds(work):
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
 def main():
-    options = TrainOptions(steps=1500, device="cpu")
-    trainer = Trainer(load_pairs([shear_layer("train")], options), options)
-    for _ in range(30):  # until no weight is zero any more
-        trainer.step()
+    run = trainer(steps=1500)
     with Recorder() as recorder:
-        trainer.step()
-    rounds = [(seconds(trainer.step), seconds(recorder.replay)) for _ in range(ROUNDS)]
+        run.step()
+    rounds = [(seconds(run.step), seconds(recorder.replay)) for _ in range(ROUNDS)]
     step, products = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"{machine()}, {trainer.model.dtype}; medians of {ROUNDS} alternating rounds")
+    print(f"{machine()}, {run.model.dtype}; medians of {ROUNDS} alternating rounds")
     print_table(
         ["step (ms)", "its products alone (ms)", "ratio"],
         [[round(step), round(products), step / products]],

@@ -1,52 +1,51 @@
 """How soon the default recipe reaches the w1 that plain float32 AdamW has after 1,500 steps.
 
-Both use the same network, loss and schedule. AdamW's learning rate and the default recipe's step
-count are chosen on validation ensembles; the test ensembles only confirm the choice.
+Both use the same network, loss, schedule and memory format. AdamW's learning rate is chosen on the
+validation ensembles. A machine's speed drifts over minutes, so the cost of a step is measured
+apart, with the two recipes taking turns.
 """
 
-from common import machine, print_table, remembered, shear_layer, trained
+import statistics
+
+from common import machine, print_table, remembered, seconds, shear_layer, trained, trainer
 
 import eddycast as ec
 
 PLAIN = {"optimizer": "adamw", "precision": "float32", "symmetries": "", "steps": 1500}
-RATES = (1e-3, 3e-3, 1e-2)
-STEPS = (300, 500, 700, 1000, 1500)
+RATES = (1e-3, 3e-3)
+STEPS = (400, 600, 650, 700, 800)
+ROUNDS = 60
 
 
-def w1(name, model, split):
-    reference = shear_layer(split)
-    return remembered(
-        f"{name}-{split}", lambda: ec.evaluate(model.sample(reference), reference)["mean"]["w1"]
-    )
+def scores(name, **options):
+    """w1 on the validation ensembles and on the test ensembles."""
+    model = trained(name, shear_layer("train"), **options)
+
+    def w1(split):
+        reference = shear_layer(split)
+        return ec.evaluate(model.sample(reference), reference)["mean"]["w1"]
+
+    return [
+        remembered(f"{name}-{split}", lambda s=split: w1(s)) for split in ("validation", "test")
+    ]
 
 
-def attempt(name, **options):
-    model, seconds = trained(name, shear_layer("train"), **options)
-    return {"name": name, "model": model, "seconds": seconds, "w1": w1(name, model, "validation")}
+def step_cost():
+    """The time of a default step over that of a plain one."""
+    default, plain = trainer(steps=1500), trainer(**PLAIN)
+    return statistics.median(seconds(default.step) / seconds(plain.step) for _ in range(ROUNDS))
 
 
 def main():
-    plain = [attempt(f"adamw-{rate:g}", learning_rate=rate, **PLAIN) for rate in RATES]
-    best = min(plain, key=lambda run: run["w1"])
-    tuned = []
-    for steps in STEPS:
-        tuned.append(attempt(f"default-{steps}", steps=steps))
-        if tuned[-1]["w1"] <= best["w1"]:
-            break
-    print(machine())
-    print_table(
-        ["run", "validation `w1`", "test `w1`", "seconds", "time / best AdamW's"],
-        [
-            [
-                run["name"],
-                run["w1"],
-                w1(run["name"], run["model"], "test") if run in (best, tuned[-1]) else "",
-                round(run["seconds"]),
-                run["seconds"] / best["seconds"],
-            ]
-            for run in plain + tuned
-        ],
-    )
+    rows = [
+        [f"AdamW at {rate:g}", 1500, *scores(f"adamw-{rate:g}", learning_rate=rate, **PLAIN), 1.0]
+        for rate in RATES
+    ]
+    tuned = {steps: scores(f"default-{steps}", steps=steps) for steps in STEPS}
+    cost = step_cost()
+    rows += [["default", steps, *found, cost * steps / 1500] for steps, found in tuned.items()]
+    print(f"{machine()}; a default step costs {cost:.2f} plain ones")
+    print_table(["Recipe", "Steps", "Validation `w1`", "Test `w1`", "Time / AdamW's"], rows)
 
 
 if __name__ == "__main__":
