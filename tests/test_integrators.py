@@ -24,4 +24,4 @@ def test_every_scheme_has_its_declared_order(scheme, power):
         )
         return abs(float(end.x) - math.exp(math.sin(3) / 3))
 
-    assert math.log2(error(128) / error(256)) == pytest.approx(scheme.order, abs=0.1)
+    assert math.log2(error(1024) / error(2048)) == pytest.approx(scheme.order, abs=0.1)

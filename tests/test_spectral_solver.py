@@ -60,8 +60,10 @@ def test_a_taylor_green_vortex_decays_at_the_exact_rate(path, size, mode, viscos
     x, y = (mode * axis for axis in grid(size))
     start = np.stack([np.cos(x) * np.sin(y), -np.sin(x) * np.cos(y)])[None] * 0.4
     rate = viscosity * 8 * (np.pi * mode) ** 2 + 0.05 / size * max(0, 2 * mode**2 - size)
-    end = advance(path, start, 0.7, viscosity)
-    np.testing.assert_allclose(end, start * math.exp(-0.7 * rate), atol=2e-5)
+    times = np.linspace(0, 0.7, 21)
+    states = march(path(start, np.full(1, float(viscosity))), times[None])
+    for time, state in zip(times, states, strict=True):
+        np.testing.assert_allclose(state, start * math.exp(-time * rate), atol=1e-5)
 
 
 @both_paths
