@@ -103,22 +103,29 @@ def cylindrical_shear():
     yield near("output std over all ten pairs", ensemble_std(later), [0.271, 0.249, 0.242], 0.15)
 
 
-def taylor_green():
-    runs = load("taylor-green-snapshots", "taylor-green", samples=2, snapshots=101)
+def taylor_green_budget(snapshots):
+    """Initial energy, relative divergence, and the share of energy lost beyond the damping."""
+    (run,) = load(f"taylor-green-{snapshots}", "taylor-green", samples=1, snapshots=snapshots)
     modes = modes_of(32, 3)
-    spectrum = np.fft.rfftn(runs, axes=(3, 4, 5), norm="forward")[(..., *modes.live)]
+    spectrum = np.fft.rfftn(run, axes=(2, 3, 4), norm="forward")[(..., *modes.live)]
     k = np.array(modes.live[::-1])
-    energy = np.square(runs).sum(axis=2).mean(axis=(2, 3, 4)) / 2
-    yield near("initial energy", energy[:, 0].mean(), 0.125, 0.01, " (exact, unperturbed)")
-    divergence = np.linalg.norm((k * spectrum).sum(axis=2)) / np.linalg.norm(
-        np.linalg.norm(k, axis=0) * spectrum
-    )
-    yield between("divergence / velocity gradient", divergence, 0, 1e-5)
+    gradient = np.linalg.norm(np.linalg.norm(k, axis=0) * spectrum)
+    divergence = np.linalg.norm((k * spectrum).sum(axis=1)) / gradient
+    start, end = np.square(run[[0, -1]]).sum(axis=1).mean(axis=(1, 2, 3)) / 2
     # A mode with kx > 0 stands for its conjugate too.
-    rate = (np.where(k[0] > 0, 2, 1) * modes.damping * np.abs(spectrum) ** 2).sum(axis=(2, 3))
-    damped = np.trapezoid(rate, dx=2 / 100, axis=1)
-    unexplained = np.abs(energy[:, 0] - energy[:, -1] - damped).max() / 0.125
-    yield between("energy lost beyond the damping, over the initial", unexplained, 0, 0.01)
+    rate = (np.where(k[0] > 0, 2, 1) * modes.damping * np.abs(spectrum) ** 2).sum(axis=(1, 2))
+    damped = np.trapezoid(rate, dx=2 / (snapshots - 1))
+    return start, divergence, abs(start - end - damped) / start
+
+
+def taylor_green():
+    """SSP-RK3 takes energy too. Where snapshots set the step, halving it must cut that 8-fold."""
+    energy, divergence, lost = taylor_green_budget(401)
+    finer = taylor_green_budget(801)[2]
+    yield near("initial energy", energy, 0.125, 0.01, " (exact, unperturbed)")
+    yield between("divergence / velocity gradient", divergence, 0, 1e-5)
+    yield between("share of energy lost beyond the damping, dt = 0.0025", finer, 0, 1e-3)
+    yield near("that loss at twice the step, over it", lost / finer, 8, 0.1, " (third order)")
 
 
 def amplification():
