@@ -20,6 +20,11 @@ def check_input(path: PathLike) -> Path:
     return path
 
 
+def nearest_folder(path: Path) -> Path:
+    """The closest of `path`'s parents that exists already."""
+    return next(parent for parent in path.resolve().parents if os.path.exists(parent))
+
+
 def check_output(path: PathLike, force: bool, inputs: Iterable[object] = ()) -> Path:
     """Refuse an output that cannot or should not be written, before any work is spent on it."""
     path = Path(path).expanduser()
@@ -31,9 +36,8 @@ def check_output(path: PathLike, force: bool, inputs: Iterable[object] = ()) -> 
             raise InputError(f"{path} is also an input; choose another output")
         if not force:
             raise InputError(f"{path} already exists; pass --force to replace it")
-    folder = next(parent for parent in path.resolve().parents if os.path.exists(parent))
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        tempfile.TemporaryFile(dir=nearest_folder(path)).close()
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another output") from None
     return path

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from eddycast.core.errors import InputError
+from eddycast.core.files import nearest_folder
 
 CHECKSUM_BYTES = 4
 
@@ -37,8 +38,8 @@ class Journal:
                 "repeat those, or start over with --force"
             )
         done = sum(1 for _ in self.runs())
-        existing = next(folder for folder in self.folder.parents if folder.exists())
-        needed, free = (2 * total - done) * self._record, shutil.disk_usage(existing).free
+        needed = (2 * total - done) * self._record
+        free = shutil.disk_usage(nearest_folder(self.folder)).free
         if needed > free:
             raise InputError(
                 f"this needs {needed / 2**30:,.1f} GiB of disk, twice the final file, "

@@ -60,9 +60,8 @@ class Simulation:
         equations = self.flow.equations
         drawn = [self._parameters(self._key(run)[0]) for run in runs]
         parameters = {name: np.array([values[name] for values in drawn]) for name in self.ranges}
-        stepper = equations.stepper(
-            np.stack([self._start(r) for r in runs]), parameters, self._device
-        )
+        starts = [self._start(run, values) for run, values in zip(runs, drawn, strict=True)]
+        stepper = equations.stepper(np.stack(starts), parameters, self._device)
         values = np.empty((len(runs), *self.run_shape), np.float32)
         try:
             for index, states in enumerate(
@@ -104,7 +103,9 @@ class Simulation:
         settings = self.settings
         facts = [self.runs, self.run_shape, self.ranges, self.radius, self.flow.boundary]
         text = repr([*facts, settings.seed, settings.shift])
-        return hashlib.sha256(text.encode() + self._start(0).tobytes()).hexdigest()
+        return hashlib.sha256(
+            text.encode() + self._start(0, self._parameters(0)).tobytes()
+        ).hexdigest()
 
     def _times(self, end_time: np.ndarray) -> np.ndarray:
         return np.linspace(0, end_time, self.settings.snapshots, axis=-1)
@@ -119,7 +120,7 @@ class Simulation:
         rng = keyed_rng(self.settings.seed, stream, index)
         return {name: rng.uniform(low, high) for name, (low, high) in self.ranges.items()}
 
-    def _start(self, run: int) -> np.ndarray:
+    def _start(self, run: int, parameters: Mapping[str, float]) -> np.ndarray:
         seed, key = self.settings.seed, self._key(run)
         stream = Stream.REFERENCE_CASE if self.settings.cases else Stream.TRAINING_DATA
         rng = Draws(
@@ -127,4 +128,4 @@ class Simulation:
             member=keyed_rng(seed, Stream.REFERENCE_MEMBER, *key),
             radius=self.radius if self.settings.cases else 0.0,
         )
-        return self.flow.start(rng, self._parameters(key[0]), self.settings.shift, self.solver_size)
+        return self.flow.start(rng, parameters, self.settings.shift, self.solver_size)
