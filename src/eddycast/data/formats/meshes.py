@@ -13,8 +13,17 @@ from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
 from eddycast.data.hints import with_hints
 
-VTK_SUFFIXES = (".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp", ".vtm", ".pvtu", ".vtkhdf")
-SERIES_SUFFIXES = (".pvd", ".series", ".foam")
+PARALLEL_SUFFIXES = (".pvti", ".pvtr", ".pvts", ".pvtu", ".pvtp")
+VTK_SUFFIXES = (
+    *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp", ".vtm", ".vtkhdf"),
+    *PARALLEL_SUFFIXES,
+)
+ENSIGHT_SUFFIXES = (".case", ".encas")
+SERIES_SUFFIXES = (".pvd", ".series", ".foam", *ENSIGHT_SUFFIXES)
+MESH_SUFFIXES = (*VTK_SUFFIXES, *SERIES_SUFFIXES)
+"""The mesh files that are taken from a folder."""
+INDEX_SUFFIXES = ((".pvd",), (".series",), ENSIGHT_SUFFIXES, (".vtm",), PARALLEL_SUFFIXES)
+"""In order of precedence. An index stands for the mesh files beside and below it."""
 # A default grid has cells of the mesh's median size, but no more than this many.
 MOST_CELLS = 2**16
 TIME_ARRAYS = ("TimeValue", "TIME", "Time", "time")
