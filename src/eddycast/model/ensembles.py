@@ -12,9 +12,11 @@ import numpy as np
 import torch
 import xarray as xr
 
+from eddycast.core.errors import warn
 from eddycast.core.files import PathLike, check_output, replacing, require_disk
 from eddycast.core.hardware import HARDWARE
 from eddycast.core.limits import require_memory
+from eddycast.core.notes import noting_warnings
 from eddycast.core.options import name_in
 from eddycast.data.reader import Source, paths_in
 from eddycast.data.samples import as_samples, check_samples_output, write_samples
@@ -37,6 +39,7 @@ class Sampling:
 
     model: Model
     seen: Experience
+    unfinished: bool
     inputs: Source | None
     settings: SampleOptions
     output: PathLike | None
@@ -46,7 +49,12 @@ class Sampling:
         model, settings, task = self.model, self.settings, self.model.task
         model.run_on(team.device, team.lead(partial(pick_dtype, settings.precision, team.device)))
         path = team.lead(self._checked_output)
-        starts, members = self._starts()
+        with noting_warnings(paths_in(self.inputs)) as notes:
+            starts, members = self._starts()
+            if self.unfinished:
+                warn("this model is unfinished and not calibrated; train --resume carries on")
+            if self.inputs is not None:
+                team.lead(partial(self.seen.check, starts))
         shape = (
             len(starts),
             members,
@@ -57,8 +65,6 @@ class Sampling:
         team.lead(partial(_require_room, math.prod(shape) * starts.series.dtype.itemsize, path))
         if team.size > 1:
             team.require_same(settings.model_dump(exclude=HARDWARE), shape, self._digest(starts))
-        if self.inputs is not None:
-            team.lead(partial(self.seen.check, starts))
         parts = draw_parts(model, starts, members, settings, team)
         if not team.is_leader:
             deque(parts, 0)
@@ -67,6 +73,7 @@ class Sampling:
             "method": model.options.method.name,
             "sampler": name_in(settings.sampler) or "none",
             "seed": settings.seed,
+            **({"warnings": "\n".join(notes)} if notes else {}),
         }
         parts = _counted(parts, shape[:3], attrs, on_progress)
         if self.inputs is not None:

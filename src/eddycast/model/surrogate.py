@@ -5,7 +5,7 @@ from typing import Any, Self
 import torch
 import xarray as xr
 
-from eddycast.core.errors import InputError, warn
+from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
 from eddycast.data.reader import Source
 from eddycast.data.task import Task
@@ -83,9 +83,8 @@ class Surrogate:
                 if inputs is None
                 else "this model is unconditional; leave out the inputs"
             )
-        if "unfinished" in self.training:
-            warn("this model is unfinished and not calibrated; train --resume carries on")
         if (settings.devices or 1) > 1:  # or every worker would get a copy on this one's GPU
             model.run_on(torch.device("cpu"), torch.float32)
-        job = Sampling(model, self.experience, inputs, settings, output, force)
+        unfinished = "unfinished" in self.training
+        job = Sampling(model, self.experience, unfinished, inputs, settings, output, force)
         return together(settings, job, on_progress=on_progress)
