@@ -98,3 +98,42 @@ def test_frames_are_picked_as_in_python(text, frames):
 def test_a_choice_of_no_frame_is_refused(text):
     with pytest.raises(ec.InputError, match="--start"):
         pick_frames(text, 10, "--start")
+
+
+@pytest.mark.parametrize(
+    ("stored", "dims"),
+    [
+        (("time", "level", "y", "x"), "time,channel,y,x"),
+        (("time", "member", "y", "x"), "time,channel,y,x"),
+        (("time", "level", "lat", "lon"), "time,sample,y,x"),
+    ],
+)
+def test_remembered_dims_rename_known_axes_as_in_training(stored, dims):
+    data = xr.Dataset({"u": (stored, np.random.default_rng(0).normal(size=(5, 3, 4, 4)))})
+    options = DataOptions(dims=dims)
+    trained = read(data, options)
+    again = read(data, like=trained.layout, remembered=options.reading())
+    np.testing.assert_array_equal(again.read(), trained.read())
+
+
+def test_remembered_dims_do_not_turn_a_grid_whose_axes_are_named():
+    options = DataOptions(dims="time,y,x")
+    like = read(np.zeros((3, 4, 4)), options).layout
+    turned = xr.Dataset({"field": (("time", "lon", "lat"), np.zeros((3, 4, 4)))})
+    with pytest.raises(ec.InputError, match="its grid is lat 4"):
+        read(turned, like=like, remembered=options.reading())
+
+
+@pytest.mark.parametrize("channels", [{}, {"channel": 2}])
+def test_quality_flags_are_fields_only_if_named(channels):
+    data = trajectory().expand_dims(channels)
+    data = data.assign(qc=data.u > 0, state=(data.u > 1).assign_attrs(flag_values=[0, 1]))
+    data.u.attrs["ancillary_variables"] = "qc"
+    assert {name[0] for name in read(data).layout.names} == {"u"}
+    flag = "qc_1" if channels else "qc"
+    assert read(data, DataOptions(fields=flag)).layout.names == (flag,)
+
+
+def test_a_short_first_axis_may_be_channels():
+    with pytest.raises(ec.InputError, match=r"time,z,y,x.*--dims channel,z,y,x"):
+        read(np.zeros((4, 10, 10, 10)))

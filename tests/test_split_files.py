@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import eddycast as ec
 from eddycast.data.formats.lazy import joined
-from eddycast.data.reader import read
+from eddycast.data.options import DataOptions
+from eddycast.data.reader import read, read_all
 
 
 def two_fields(seed=0):
@@ -28,7 +29,7 @@ SPLITS = {
     "time": lambda x: {f"part{i}.nc": x.isel(time=slice(i, i + 5)) for i in (0, 5, 10)},
     "restarts": lambda x: {f"part{i}.nc": x.isel(time=slice(i, i + 5)) for i in (0, 4, 8)},
     "snapshots": lambda x: {f"{i}.nc": x.isel(time=i) for i in range(12)},
-    "variable": lambda x: {"u.nc": x[["u"]], "v.nc": x[["v"]].transpose("x", "y", "time")},
+    "variable": lambda x: {"u.nc": x[["u"]], "v.nc": x[["v"]].transpose()},
     "both": lambda x: {
         f"{name}_{i}.nc": x[[name]].isel(time=slice(i, i + size))
         for name, size in (("u", 4), ("v", 6))
@@ -118,3 +119,51 @@ def test_a_joined_variable_indexes_like_the_whole(lengths, rows, column):
     whole = np.concatenate(parts)
     if len(whole[rows]):
         np.testing.assert_array_equal(lazy[rows, column].values, whole[rows, column])
+
+
+def restarted(error, stop=12):
+    """Frames 0 to 7, and a run from frame 4 whose frames are off by `error`."""
+    whole = trajectory().assign_coords(time=0.1 * np.arange(12))
+    later = whole.isel(time=slice(4, stop)).assign_coords(time=0.4 + 0.1 * np.arange(stop - 4))
+    return [whole.isel(time=slice(8)), later + np.reshape(error, (-1, 1, 1)).astype("f4")]
+
+
+@pytest.mark.parametrize("error", [0, 1e-3])
+def test_a_restart_replaces_the_frames_that_it_repeats(error):
+    before, after = restarted(error)
+    (series,) = read_all([after, before], DataOptions())
+    np.testing.assert_array_equal(series.read()[0, 0, :, 0], np.vstack([before.u[:4], after.u]))
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [restarted(0.05), restarted(0.02 * np.arange(8)), [trajectory(8), trajectory(12)]],
+    ids=["other states", "a branch", "the same start"],
+)
+def test_overlapping_runs_that_are_no_restart_stay_apart(runs):
+    assert len(read_all(runs, DataOptions())) == 2
+
+
+@given(st.integers(0, 7), st.booleans(), st.sampled_from(["time", "variable"]))
+def test_axes_may_be_flipped_or_rolled_between_files(shift, flip, split):
+    whole = two_fields().rename(x="lon").assign_coords(lon=45.0 * np.arange(8), y=np.arange(6))
+    first, other = list(SPLITS[split](whole).values())[:2]
+    moved = other.roll(lon=shift, roll_coords=True).isel(y=slice(None, None, -1 if flip else 1))
+    moved["lon"] = moved.lon.values - 360 * (np.arange(8) < shift)
+    np.testing.assert_array_equal(read([first, moved]).read(), read([first, other]).read())
+
+
+def test_files_with_unlabelled_frames_are_joined_as_told():
+    parts = [trajectory(4, seed=i).drop_vars("time") for i in range(2)]
+    assert read(parts).counts == (2, 1, 4)
+    assert read(parts, DataOptions(split="time")).counts == (1, 1, 8)
+
+
+def test_a_drawn_ensemble_is_read_only_on_its_own(tmp_path):
+    drawn = trajectory(3).expand_dims(member=2).assign_attrs(network_calls=8)
+    save(tmp_path, {"a.nc": trajectory(), "drawn.nc": drawn})
+    for source in (tmp_path, tmp_path / "*.nc"):
+        assert read(source, DataOptions(dims="time,y,x")).counts == (1, 1, 12)
+    with pytest.warns(ec.InputWarning, match="drawn.nc was drawn by a model"):
+        assert read(sorted(tmp_path.iterdir())).counts == (1, 1, 12)
+    assert read(tmp_path / "drawn.nc").counts == (1, 2, 3)

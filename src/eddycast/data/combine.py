@@ -7,12 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.data.dimensions import CASE_NAMES
 from eddycast.data.formats.arrays import NAMELESS
 from eddycast.data.paths import natural_key
-from eddycast.data.pieces import NUMBER, Piece, in_sequence, merged
+from eddycast.data.pieces import NUMBER, Piece, in_sequence, merged, shared_frames
+
+# A restart's repeated frames may be off by this share of the change in one step.
+RESTART_TOLERANCE = 0.1
 
 
 def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> list[Piece]:
@@ -76,11 +80,17 @@ def _runs(pieces: list[Piece], split: str | None, need_times: bool) -> list[Piec
                 "pass --split time if they are one run in order, or else --split run"
             )
         return pieces
+    # Forecasts from different starts are different runs, unless each start gives only one frame.
+    starts = [piece.start for piece in pieces]
+    are_forecasts = any("start_time" in piece.dataset.coords for piece in pieces) and (
+        len(set(starts)) < len(starts) or any(_clock(piece).size > 1 for piece in pieces)
+    )
     # Try all files as one run, then those whose names differ in one number only.
     for place in (None, -1, -2, -3):
         groups = defaultdict(list)
         for piece in pieces:
-            groups[piece.run_labels, _without_number(piece.name, place)].append(piece)
+            start = piece.start if are_forecasts else None
+            groups[piece.run_labels, start, _without_number(piece.name, place)].append(piece)
         if len(groups) < len(pieces):
             ordered = [sorted(group, key=_first_time) for group in groups.values()]
             if all(_follow_on(group, split == "time") for group in ordered):
@@ -113,11 +123,11 @@ def _first_time(piece: Piece) -> float:
 
 
 def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
-    """Whether each piece starts where the last one ends, perhaps by repeating its last frame."""
+    """Whether each piece starts where the last one ends, perhaps by repeating its last frames."""
     steps = np.concatenate([np.diff(np.sort(_clock(piece))) for piece in pieces])
     for before, after in itertools.pairwise(pieces):
         gap = _first_time(after) - _clock(before).max()
-        if gap < 0 or (gap == 0 and not _repeats(before, after)):
+        if (gap <= 0 or shared_frames(before, after).size) and not _repeats(before, after):
             return False
         # Among even steps a long gap is plain to see. Among uneven ones it would be learned.
         if not told and steps.size and gap > 2 * steps.max() and np.ptp(steps) > 0.15 * steps.max():
@@ -126,8 +136,29 @@ def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
 
 
 def _repeats(before: Piece, after: Piece) -> bool:
-    if min(len(_clock(before)), len(_clock(after))) < 2 or before.fields != after.fields:
+    """Whether `after` is a restart of `before`: they agree where they begin and end to overlap."""
+    shared, ours = shared_frames(before, after), _clock(before)
+    overlap = (_clock(after) <= ours.max()).sum()
+    if len(shared) < max(1, overlap) or before.fields != after.fields:
         return False
-    last = before.dataset.isel({before.time_dim: _clock(before).argmax()})
-    first = after.dataset.isel({after.time_dim: _clock(after).argmin()})
-    return all(last[name].variable.equals(first[name].variable) for name in before.fields)
+    earlier = np.flatnonzero(ours < ours[shared[0, 0]])
+    if not earlier.size:  # runs that start together are members, however alike
+        return False
+    previous = earlier[ours[earlier].argmax()]
+    for name in before.fields:
+        old, new = before.dataset.variables[name], after.dataset.variables[name]
+        if not (before.time_dim in old.dims and after.time_dim in new.dims):
+            continue
+        olds = [old.isel({before.time_dim: i}).compute() for i in (*shared[[0, -1], 0], previous)]
+        news = [new.isel({after.time_dim: i}).compute() for i in shared[[0, -1], 1]]
+        if olds[0].sizes != news[0].sizes:
+            return False
+        allowed = RESTART_TOLERANCE * _distance(olds[0], olds[2])
+        if not all(_distance(a, b) <= allowed for a, b in zip(olds, news, strict=False)):
+            return False
+    return True
+
+
+def _distance(a: xr.Variable, b: xr.Variable) -> float:
+    """Over the cells that both have."""
+    return float(np.sqrt(np.nansum((a.astype(float) - b.astype(float)).values ** 2)))

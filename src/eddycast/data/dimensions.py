@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cftime
 import xarray as xr
 
 from eddycast.core.errors import InputError, unknown
@@ -11,6 +12,8 @@ from eddycast.data.hints import hint
 TIME_NAMES = {"time", "t", "times", "timestep", "time_counter", "valid_time", "sim_time"}
 CASE_NAMES = {"case", "sample", "run", "simulation", "trajectory", "batch"}
 MEMBER_NAMES = {"member", "realization", "ensemble", "number", "ens"}
+RUN_NAMES = CASE_NAMES | MEMBER_NAMES
+LEAD_NAMES = {"step", "prediction_timedelta", "lead_time", "leadtime", "forecast_period"}
 CHANNEL_NAMES = {"channel", "channels", "component", "components", "variable", "var", "field"}
 # In the order that fields are stored: z, y, x.
 SPACE_NAMES = (
@@ -49,11 +52,29 @@ def numeric_variables(dataset: xr.Dataset) -> dict[str, xr.Variable]:
     }
 
 
+def ancillary_variables(dataset: xr.Dataset) -> set[str]:
+    """Those that describe another variable's values, as quality flags do."""
+    lists = (x.attrs.get("ancillary_variables", "") for x in dataset.variables.values())
+    return {name for names in lists for name in str(names).split()}
+
+
+def flag_variables(dataset: xr.Dataset) -> set[str]:
+    return ancillary_variables(dataset) | {
+        str(name)
+        for name, variable in dataset.variables.items()
+        if variable.attrs.keys() & {"flag_values", "flag_masks", "flag_meanings"}
+        or standard_name(variable).endswith(("status_flag", "quality_flag"))
+    }
+
+
 def default_fields(dataset: xr.Dataset) -> list[str]:
-    """The numeric variables with a time axis and the most dimensions."""
+    """The numeric variables with a time axis and the most dimensions, less any flags."""
     numeric = numeric_variables(dataset)
     if not numeric:
         raise InputError("it has no numeric variable on a grid")
+    flags = flag_variables(dataset)
+    if any(x.ndim > 1 for name, x in numeric.items() if name not in flags):
+        numeric = {name: x for name, x in numeric.items() if name not in flags}
     timed = {
         name: variable
         for name, variable in numeric.items()
@@ -91,7 +112,7 @@ def identify(dataset: xr.Dataset, field: str, least_axes: int = 1) -> Dimensions
     time = _only([dim for dim in dims if is_time(dataset, dim)], "time")
     others = [dim for dim in dims if dim not in (case, member, time)]
     space = [dim for dim in others if sizes[dim] > 1]
-    ranks = {dim: _space_rank(dataset, dim) for dim in space}
+    ranks = {dim: space_rank(dataset, dim) for dim in space}
     strange = [dim for dim in space if ranks[dim] is None and not settled]
     for dim in strange:
         if time and dims.index(dim) < dims.index(time) < dims.index(space[-1]):
@@ -114,12 +135,29 @@ def is_time(dataset: xr.Dataset, dim: object) -> bool:
         return True
     coordinate = dataset.variables.get(dim)
     return coordinate is not None and (
-        coordinate.dtype.kind in "mM"
-        or isinstance(dataset.indexes.get(dim), xr.CFTimeIndex)
+        is_dated(coordinate)
+        or coordinate.dtype.kind == "m"
         or str(coordinate.attrs.get("axis")) == "T"
-        or str(coordinate.attrs.get("standard_name")) == "time"
-        or " since " in str(coordinate.attrs.get("units"))
+        or standard_name(coordinate) in ("time", "forecast_period")
     )
+
+
+def is_dated(variable: xr.Variable) -> bool:
+    """Whether it holds dates, decoded or as numbers with CF units."""
+    if variable.dtype.kind == "O":
+        return bool(variable.size) and isinstance(variable.values.flat[0], cftime.datetime)
+    units = variable.attrs.get("original_units", variable.attrs.get("units"))
+    return variable.dtype.kind == "M" or (variable.dtype.kind in "iuf" and " since " in str(units))
+
+
+def standard_name(variable: xr.Variable) -> str:
+    return str(variable.attrs.get("standard_name", ""))
+
+
+def has_meaning(dataset: xr.Dataset, dim: object) -> bool:
+    """Whether the axis is known to be runs, channels or space."""
+    is_space = space_rank(dataset, str(dim)) is not None
+    return is_space or str(dim).lower() in RUN_NAMES | CHANNEL_NAMES
 
 
 def _unsettled(dims: list[str], dim: str, meaning: str, role: str) -> InputError:
@@ -138,6 +176,6 @@ def _only(dims: list[str], meaning: str) -> str | None:
     return dims[0] if dims else None
 
 
-def _space_rank(dataset: xr.Dataset, dim: str) -> int | None:
+def space_rank(dataset: xr.Dataset, dim: str) -> int | None:
     labels = {dim.lower(), str(dataset[dim].attrs.get("axis")).lower()}
     return next((rank for rank, names in enumerate(SPACE_NAMES) if labels & names), None)

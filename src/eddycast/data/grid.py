@@ -1,7 +1,7 @@
 """The layout of a dataset: its axes, which of them wrap around, and its declared symmetries."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import xarray as xr
 from eddycast.core.errors import InputError, unknown
 from eddycast.core.layout import LAWS, Axis, Layout, Symmetry, Variable
 from eddycast.core.options import split_commas
+from eddycast.data.dimensions import RUN_NAMES, is_time
 from eddycast.data.options import DataOptions
 
 KEPT_ATTRIBUTES = ("units", "long_name", "standard_name", "axis", "positive", "period", "boundary")
 LONGITUDE_UNITS = {"degrees_east", "degree_east", "degrees_E", "degree_E", "degreesE", "degreeE"}
+LONGITUDE_NAMES = {"lon", "longitude"}
 
 
 def read_layout(
@@ -37,19 +39,21 @@ def read_layout(
     )
 
 
-def aligned(dataset: xr.Dataset, like: Layout, crop: bool) -> xr.Dataset:
+def aligned(dataset: xr.Dataset, like: Iterable[Axis], crop: bool) -> xr.Dataset:
     """`dataset` at the points of `like`, along each axis on which it has them all.
 
-    They may come in another order, and longitudes a turn apart. With `crop` there may be more.
+    They may come in another order, and a period apart. With `crop` there may be more.
     """
-    for axis in like.axes:
+    for axis in like:
         ours = _axis(dataset, axis.name, None) if axis.name in dataset.sizes else axis
         if ours.values is None or axis.values is None or (ours.size > axis.size and not crop):
             continue
         have, want = np.array(ours.values), np.array(axis.values)
-        if axis.attrs.get("units") in LONGITUDE_UNITS:
+        is_longitude = axis.attrs.get("units") in LONGITUDE_UNITS or axis.name in LONGITUDE_NAMES
+        if isinstance(period := axis.attrs.get("period", 360.0 if is_longitude else None), float):
             edge = want.min() - 0.5 * np.abs(np.diff(want)).min()
-            have = edge + (have - edge) % 360
+            outside = (have < edge) | (have > want.max() + want.min() - edge)
+            have = np.where(outside, edge + (have - edge) % (period or np.inf), have)
         order = np.argsort(have)
         found = order[np.searchsorted((have[order][1:] + have[order][:-1]) / 2, want)]
         if axis.same_points(axis.model_copy(update={"values": tuple(have[found])})):
@@ -59,6 +63,19 @@ def aligned(dataset: xr.Dataset, like: Layout, crop: bool) -> xr.Dataset:
                 points = dataset[axis.name].variable.to_base_variable()
                 dataset = dataset.assign_coords({axis.name: points.copy(data=have[found])})
     return dataset
+
+
+def ordered_like(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
+    """`dataset` in the order of `first`, along each axis that is flipped or rolled between them."""
+    differing = [
+        _axis(first, str(dim), None)
+        for dim, points in first.indexes.items()
+        if dataset.sizes.get(dim) == len(points) > 1
+        and points.dtype.kind in "iuf"
+        and not (is_time(first, dim) or str(dim).lower() in RUN_NAMES)
+        and not points.equals(dataset.indexes.get(dim, points))
+    ]
+    return aligned(dataset, differing, crop=False)
 
 
 def _axis(dataset: xr.Dataset, dim: str, periodic: Sequence[str] | None) -> Axis:

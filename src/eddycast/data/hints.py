@@ -10,8 +10,10 @@ ATTRIBUTE = "eddycast_hints"
 def with_hints(dataset: xr.Dataset, **hints: Any) -> xr.Dataset:
     """`format` names it; `fields`, `inputs` and `static` are defaults.
 
-    With `settled`, its dimensions need no `--dims`.
+    With `settled`, its dimensions need no `--dims`. `skipped` adds to what was left out, and why.
     """
+    if "skipped" in hints:
+        hints["skipped"] = (hint(dataset, "skipped") or {}) | dict(hints["skipped"])
     return dataset.assign_attrs({ATTRIBUTE: _hints(dataset) | hints})
 
 

@@ -4,17 +4,24 @@ import itertools
 import re
 from collections.abc import Hashable, Sequence
 
-import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.data import dimensions
-from eddycast.data.dimensions import CHANNEL_NAMES, SPACE_NAMES, TIME_NAMES, numeric_variables
+from eddycast.data.clocks import with_clock, with_dates
+from eddycast.data.dimensions import (
+    CHANNEL_NAMES,
+    LEAD_NAMES,
+    RUN_NAMES,
+    SPACE_NAMES,
+    TIME_NAMES,
+    numeric_variables,
+)
+from eddycast.data.forecasts import at_valid_times, with_members
 from eddycast.data.formats.lazy import UNNAMED
 from eddycast.data.hints import hint, with_hints
 
 NAMELESS = re.compile(rf"{UNNAMED}.*|(phony_)?dim_?\d+")
-RUN_NAMES = dimensions.CASE_NAMES | dimensions.MEMBER_NAMES
 AXIS_NAMES = TIME_NAMES.union(*SPACE_NAMES, {"r", "theta", "phi"})
 
 
@@ -25,22 +32,22 @@ def with_named_axes(
     remembered: Sequence[str] | None = None,
     space: Sequence[str] = (),
 ) -> xr.Dataset:
-    """`dataset` with a meaningful name for each axis, and one variable for each channel.
+    """`dataset` with a meaningful name for each axis, and its times as labels.
 
     `dims` must fit. Where the file leaves its axes open, a model's `remembered` dims serve if
     they fit, and a lone frame has the model's `space`.
     """
     numeric = numeric_variables(dataset)
     if not numeric or hint(dataset, "format") or hint(dataset, "settled"):
-        return _by_channel(dataset)
+        return _labelled(dataset)
     chosen = [name for name in wanted or () if name in numeric] or list(numeric)
     name = max(chosen, key=lambda name: (numeric[name].ndim, numeric[name].size))
     field = numeric[name]
     nameless = any(_is_nameless(dim) for dim in field.dims)
     if dims is None and nameless:
         dims = _from_vectors(dataset, field)
-    if dims is None and remembered and _fits(remembered, field):
-        dims = remembered
+    if dims is None and remembered:
+        dims = _recalled(remembered, dataset, field, wanted, space)
     if dims is None and nameless and len(space) == field.ndim:
         dims = space
     if dims is None and nameless and field.ndim > 1:
@@ -54,7 +61,7 @@ def with_named_axes(
                 f"--dims needs {field.ndim} different names, for the axes of {name} {field.shape}"
             )
         dataset = with_hints(_renamed(dataset, field, dims), settled=True)
-    return _by_channel(_with_clock(dataset))
+    return _labelled(dataset)
 
 
 def point_dims(dataset: xr.Dataset) -> Sequence[str] | None:
@@ -69,13 +76,45 @@ def _is_nameless(dim: Hashable) -> bool:
     return bool(NAMELESS.fullmatch(str(dim)))
 
 
-def _fits(dims: Sequence[str], field: xr.Variable) -> bool:
-    """Whether `dims` rename only axes that are nameless or have no known meaning."""
-    known = AXIS_NAMES | RUN_NAMES | CHANNEL_NAMES | {dim.lower() for dim in dims}
-    return len(dims) == field.ndim and all(
-        old == new or str(old).lower() not in known
-        for old, new in zip(field.dims, dims, strict=True)
+def _labelled(dataset: xr.Dataset) -> xr.Dataset:
+    return with_clock(at_valid_times(with_members(with_dates(dataset))))
+
+
+def _recalled(
+    dims: Sequence[str],
+    dataset: xr.Dataset,
+    field: xr.Variable,
+    wanted: Sequence[str] | None,
+    space: Sequence[str],
+) -> Sequence[str] | None:
+    """A model's `dims`, if they fit the field.
+
+    They rename an axis with a known meaning only if the file cannot serve the model as it stands.
+    """
+    own = [str(dim) for dim in field.dims]
+    leading = TIME_NAMES | RUN_NAMES | LEAD_NAMES
+    own_space = {
+        dim for dim in own if dim.lower() not in leading | CHANNEL_NAMES and field.sizes[dim] > 1
+    }
+    lacks_channels = (
+        any(dim.lower() in CHANNEL_NAMES for dim in dims)
+        and not any(dim.lower() in CHANNEL_NAMES for dim in own)
+        and not any(name in dataset.variables for name in wanted or ())
     )
+    misfits = bool(space) and (own_space != set(space) or lacks_channels)
+    if misfits and len(dims) > len(own) and not any(map(_is_nameless, own)):
+        dims = [dim for dim in dims if dim in own or dim.lower() not in leading]  # a part of it
+    known = AXIS_NAMES | leading | CHANNEL_NAMES
+
+    def may_rename(old: str, new: str) -> bool:
+        if old.lower() in map(str.lower, dims):
+            return old.lower() == new.lower()
+        if old.lower() not in known or (old.lower() in LEAD_NAMES and new.lower() in TIME_NAMES):
+            return True
+        ranks = {i for i, names in enumerate(SPACE_NAMES) if names & {old.lower(), new.lower()}}
+        return misfits and len(ranks) <= 1
+
+    return dims if len(dims) == len(own) and all(map(may_rename, own, dims)) else None
 
 
 def _vectors(dataset: xr.Dataset) -> dict[str, int]:
@@ -127,7 +166,12 @@ def _suggestions(dataset: xr.Dataset, field: xr.Variable) -> str:
         )
         for x in likely
     ]
-    options = " or ".join(f"--dims {text}" for text in list(dict.fromkeys(texts))[:2])
+    shown = list(dict.fromkeys(texts))[:2]
+    # A file may also hold one frame, with its variables along an axis.
+    for frame in (["channel", *"zyx"[4 - len(shape) :]], [*"zyx"[4 - len(shape) :], "channel"]):
+        if len(frame) == len(shape) > 2 and all(map(plausible, frame, shape, matched)):
+            shown.append(",".join(name or dim for name, dim in zip(matched, frame, strict=True)))
+    options = " or ".join(f"--dims {text}" for text in shown)
     return f"{options or '--dims'}, naming each axis in order"
 
 
@@ -166,23 +210,8 @@ def _dims_by_shape(name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> 
     return fitting[0] if len(fitting) == 1 else ()
 
 
-def _with_clock(dataset: xr.Dataset) -> xr.Dataset:
-    """Time labels that are stored as a plain variable or attribute, as a coordinate."""
-    timed = [dim for dim in dataset.dims if dimensions.is_time(dataset, dim)]
-    if any(dim in dataset.coords for dim in (*timed, "time", "valid_time")):
-        return dataset
-    # A variable called timestep may hold the step's size.
-    for name in ("time", "sim_time", "t", "times", "Time", "XTIME"):
-        clock = dataset.variables.get(name)
-        if clock is None and isinstance(dataset.attrs.get(name), int | float | np.number):
-            clock = xr.Variable((), dataset.attrs[name])
-        if clock is not None and clock.dtype.kind in "iufM" and clock.dims == tuple(timed[:1]):
-            label = timed[0] if timed else "time"
-            return dataset.drop_vars(name, errors="ignore").assign_coords({label: clock})
-    return dataset
-
-
-def _by_channel(dataset: xr.Dataset) -> xr.Dataset:
+def by_channel(dataset: xr.Dataset) -> xr.Dataset:
+    """One variable for each channel."""
     for dim in list(dataset.dims):
         labelled = dim in dataset.coords and dataset[dim].dtype.kind in "OSU"
         labelled = labelled and not dimensions.is_time(dataset, dim)
@@ -191,11 +220,19 @@ def _by_channel(dataset: xr.Dataset) -> xr.Dataset:
         if dataset.sizes[dim] > 1024:
             raise InputError(f"{dim!r} has over 1,024 channels; check --dims")
         labels = dataset[dim].values.astype(str) if labelled else range(dataset.sizes[dim])
-        parts = {
-            f"{name}_{label}" if len(labels) > 1 else name: field.variable.isel({dim: index})
+        names = {
+            name: [f"{name}_{label}" if len(labels) > 1 else name for label in labels]
             for name, field in dataset.data_vars.items()
             if dim in field.dims
-            for index, label in enumerate(labels)
         }
+        parts = {
+            part: dataset.variables[name].isel({dim: index})
+            for name in names
+            for index, part in enumerate(names[name])
+        }
+        for part in parts.values():
+            if flags := str(part.attrs.get("ancillary_variables", "")).split():
+                split = [str(x) for flag in flags for x in names.get(flag, [flag])]
+                part.attrs = part.attrs | {"ancillary_variables": " ".join(split)}
         dataset = dataset.drop_dims([dim]).assign(parts)
     return dataset

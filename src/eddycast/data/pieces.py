@@ -1,5 +1,6 @@
 """The dataset of one file, and the ways to join several without reading them."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,9 @@ from eddycast.core.errors import InputError, about
 from eddycast.data.dimensions import (
     CASE_NAMES,
     MEMBER_NAMES,
+    RUN_NAMES,
     default_fields,
+    is_dated,
     is_time,
     numeric_variables,
 )
@@ -34,9 +37,29 @@ class Piece:
 
     @cached_property
     def times(self) -> Timeline | None:
-        clock = self.dataset.coords.get(self.time_dim or "time")
+        label = self.time_dim or "time"
+        if label not in self.dataset.coords or not self.dataset.variables[label].size:
+            return None
         with about(self.name):
-            return None if clock is None or not clock.size else Timeline.of(clock)
+            return Timeline.of(self.dataset[label])
+
+    @cached_property
+    def valid_times(self) -> Timeline | None:
+        """The `times`, or failing those `(case, time)` if each case has its own."""
+        clock = self.dataset.variables.get("valid_time")
+        if self.times is not None or clock is None or clock.dims[1:] != (self.time_dim,):
+            return self.times
+        with about(self.name):
+            return Timeline.of(self.dataset["valid_time"])
+
+    @cached_property
+    def start(self) -> float | None:
+        """When the forecast began, if it has one start. A lone analysis is its own start."""
+        if "start_time" in self.dataset.coords:
+            starts = Timeline.of(self.dataset["start_time"]).absolute
+            return None if starts.ndim else round(float(starts), 3)
+        is_lone = self.times is not None and self.times.values.size == 1
+        return round(self.times.absolute.item(), 3) if self.times and is_lone else None
 
     @cached_property
     def fields(self) -> frozenset[str]:
@@ -49,21 +72,20 @@ class Piece:
         found = {
             name: variable.values.tolist()
             for name, variable in self.dataset.variables.items()
-            if str(name).lower() in CASE_NAMES | MEMBER_NAMES
+            if str(name).lower() in RUN_NAMES
         }
         return repr((found, {k: n for k, n in self.dataset.sizes.items() if k != self.time_dim}))
 
 
 def stacked(pieces: Sequence[Piece]) -> Piece:
-    """Runs with the same times as the cases of one dataset."""
+    """Runs with as many frames as the cases of one dataset, or as its members if they say so."""
     first = pieces[0]
     if len(pieces) == 1:
         return first
-    for piece in pieces[1:]:
-        ours, theirs = (None if x.times is None else x.times.absolute for x in (first, piece))
-        if not np.array_equal(np.asarray(ours), np.asarray(theirs)):
-            raise InputError(f"{piece.name} has other times than {first.name}; use one at a time")
-    dim = next((str(x) for x in first.dataset.dims if str(x).lower() in CASE_NAMES), "case")
+    dim = _run_axis(pieces)
+    clocks = _clocks_by_run(pieces, dim)
+    spent = [*clocks, *([first.time_dim or "time"] if "valid_time" in clocks else [])]
+    pieces = [replace(x, dataset=x.dataset.drop_vars(spent, errors="ignore")) for x in pieces]
     numbers = [
         key
         for key in first.dataset.attrs
@@ -77,9 +99,14 @@ def stacked(pieces: Sequence[Piece]) -> Piece:
     per_run = [
         name
         for name, variable in parts[0].dataset.variables.items()
-        if variable.dtype.kind in "biuf"
-        and name not in (dim, "time", "source_case")
-        and (name in first.dataset.data_vars or set(variable.dims) <= {dim})
+        if name not in (dim, "time", "start_time")
+        and not is_dated(variable)
+        and (
+            variable.dtype.kind in "biuf"
+            if name in first.dataset.data_vars
+            else (dim in variable.dims or not variable.ndim)
+            and all(name in x.dataset.variables for x in parts)
+        )
     ]
     for index, part in enumerate(parts):
         size = part.dataset.sizes.get(dim, 1)
@@ -87,10 +114,76 @@ def stacked(pieces: Sequence[Piece]) -> Piece:
         repeated = {name: joined([part.dataset[name].variable] * size, dim) for name in shared}
         parts[index] = replace(part, dataset=part.dataset.assign(repeated))
     whole = _joined(parts, dim, per_run)
-    marks = {"from_attribute": 1}
-    return Piece(
-        whole.name, whole.dataset.assign({k: whole.dataset[k].assign_attrs(marks) for k in numbers})
-    )
+    marked = {key: whole.dataset.variables[key].copy(deep=False) for key in numbers}
+    for variable in marked.values():
+        variable.attrs = {"from_attribute": 1}
+    return Piece(whole.name, whole.dataset.assign_coords(marked | clocks))
+
+
+def _run_axis(pieces: Sequence[Piece]) -> str:
+    """Files that differ in their member's number, and not in their times, are members."""
+    first = pieces[0].dataset
+    if runs := [str(dim) for dim in first.dims if str(dim).lower() in RUN_NAMES]:
+        return next((dim for dim in runs if dim.lower() in CASE_NAMES), "case")
+    for name in (str(name) for name in first.coords if str(name).lower() in MEMBER_NAMES):
+        numbers = {str(x.dataset.coords[name].values) for x in pieces if name in x.dataset.coords}
+        if len(numbers) == len(pieces) and all(_same_times(pieces[0], x) for x in pieces):
+            return name
+    return "case"
+
+
+def _same_times(first: Piece, other: Piece) -> bool:
+    ours, theirs = first.valid_times, other.valid_times
+    if ours is None or theirs is None:
+        return ours is theirs
+    return np.array_equal(ours.absolute, theirs.absolute)
+
+
+def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
+    """`start_time` and `valid_time` for all runs, in the units of the first, where they need it."""
+    first = pieces[0]
+    times, clocks = first.valid_times, {}
+    rows, starts = [], []
+    for piece in pieces:
+        own, count = piece.valid_times, piece.dataset.sizes.get(dim, 1)
+        frames = [x.dataset.sizes.get(x.time_dim, 1) for x in (first, piece)]
+        if frames[0] != frames[1] or (own is None) != (times is None):
+            raise InputError(f"{piece.name} has other times than {first.name}; use one at a time")
+        if times is None or own is None:
+            continue
+        with about(piece.name):
+            rows.append(np.broadcast_to(times.converted(own), (count, frames[0])))
+            if (start := piece.dataset.coords.get("start_time")) is not None:
+                shape = {dim: count} | dict(start.sizes)
+                values = xr.Variable(start.dims, times.converted(Timeline.of(start)))
+                starts.append(values.set_dims(shape))
+    if times is None:
+        return {}
+    labels = np.concatenate(rows)
+    if (labels != labels[0]).any() or times.values.ndim > 1:
+        dims = (dim, first.time_dim) if first.time_dim else (dim,)
+        values = labels if first.time_dim else labels[:, 0]
+        clocks["valid_time"] = xr.Variable(dims, values, times.attrs)
+    if len(starts) == len(pieces) and dim.lower() in CASE_NAMES:
+        clocks["start_time"] = xr.Variable.concat(starts, dim)
+        clocks["start_time"].attrs = _units_of(times)
+    return clocks
+
+
+def _units_of(times: Timeline) -> dict[str, str]:
+    return {key: times.attrs[key] for key in ("units", "calendar") if key in times.attrs}
+
+
+def shared_frames(before: Piece, after: Piece) -> np.ndarray:
+    """`(frame, 2)`: where each has the times that both have, to rounding, in order of time."""
+    assert before.times is not None
+    assert after.times is not None
+    ours, theirs = np.ravel(before.times.absolute), np.ravel(after.times.absolute)
+    if min(len(ours), len(theirs)) < 2:
+        return np.empty((0, 2), int)
+    our_order, their_order = np.argsort(ours), np.argsort(theirs)
+    found = Timeline(ours[our_order]).locate(Timeline(theirs[their_order]), 0.0)
+    return np.column_stack([our_order[found], their_order])[found >= 0]
 
 
 def in_sequence(pieces: Sequence[Piece]) -> Piece:
@@ -106,14 +199,28 @@ def in_sequence(pieces: Sequence[Piece]) -> Piece:
     whole = _joined(pieces, dim, timed)
     if first.times is None or any(piece.times is None for piece in pieces):
         return whole
-    labels = []
-    for piece in pieces:
+    labels, starts, fresh = [], [], []
+    for piece, following in itertools.zip_longest(pieces, pieces[1:]):
         assert piece.times is not None
         with about(piece.name):
             labels.append(np.ravel(first.times.converted(piece.times)))
-    values, kept = np.unique(np.concatenate(labels), return_index=True)
-    clock = xr.Variable(dim, values, first.times.attrs)
-    return replace(whole, dataset=whole.dataset.isel({dim: kept}).assign_coords({dim: clock}))
+            start = piece.dataset.coords.get("start_time")
+            if start is None or set(start.dims) - {dim}:
+                starts.append(labels[-1])
+            else:
+                starts.append(first.times.converted(Timeline.of(start)) + 0 * labels[-1])
+        fresh.append(np.ones(len(labels[-1]), bool))
+        if following:  # a restart's frames replace those that it repeats
+            fresh[-1][shared_frames(piece, following)[:, 0]] = False
+    places = np.flatnonzero(np.concatenate(fresh))
+    values, kept = np.unique(np.concatenate(labels)[places], return_index=True)
+    kept = places[kept]
+    coords = {dim: xr.Variable(dim, values, first.times.attrs)}
+    began = np.concatenate(starts)[kept]
+    if (began != values).any():
+        along = ((), began[0]) if (began == began[0]).all() else (dim, began)
+        coords["start_time"] = xr.Variable(*along, _units_of(first.times))
+    return replace(whole, dataset=whole.dataset.isel({dim: kept}).assign_coords(coords))
 
 
 def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece:
@@ -128,7 +235,9 @@ def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece
                 raise InputError(f"{piece.name}: {name} is in {theirs!r}, not {ours!r}")
     variables = {name: joined([x.dataset.variables[name] for x in pieces], dim) for name in names}
     rest = first.dataset.drop_dims(dim, errors="ignore").drop_vars(dim, errors="ignore")
-    return Piece(f"{first.name} and {len(pieces) - 1} more", rest.assign(variables))
+    labels = [name for name in variables if name in first.dataset.coords]
+    whole = rest.assign(variables).set_coords(labels)
+    return Piece(f"{first.name} and {len(pieces) - 1} more", whole)
 
 
 def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
@@ -155,6 +264,9 @@ def merged(pieces: Sequence[Piece], check_names: bool) -> Piece:
         )
     clocks = [first.times.converted(x.times) for x in timed if first.times and x.times]
     dataset, dim = first.dataset, first.time_dim
+    for piece in timed:
+        if piece.valid_times and not piece.times and not _same_times(first, piece):
+            raise InputError(f"{piece.name} has other times than {first.name}; give both the same")
     if clocks and len(clocks) == len(timed):
         shared = clocks[0][np.all([np.isin(clocks[0], clock) for clock in clocks], axis=0)]
         if not shared.size:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from eddycast.core.errors import InputError, reading
+from eddycast.core.errors import InputError, reading, warn
 from eddycast.core.files import PathLike
 from eddycast.core.layout import Layout
 from eddycast.core.limits import require_memory
@@ -18,8 +18,9 @@ from eddycast.data.dimensions import Dimensions, choose_fields, identify, widest
 from eddycast.data.formats import images, open_path
 from eddycast.data.formats.arrays import NAMELESS, from_arrays
 from eddycast.data.formats.headers import require_sane_shape
-from eddycast.data.grid import aligned, read_layout
-from eddycast.data.naming import point_dims, with_named_axes
+from eddycast.data.grid import aligned, ordered_like, read_layout
+from eddycast.data.hints import hint, with_hints
+from eddycast.data.naming import by_channel, point_dims, with_named_axes
 from eddycast.data.options import DataOptions, ReadOptions, pick_frames
 from eddycast.data.paths import expand
 from eddycast.data.pieces import Piece, stacked
@@ -30,6 +31,7 @@ Source = PathLike | xr.Dataset | xr.DataArray | np.ndarray | Mapping[str, Any] |
 """A file, a glob or a folder; an xarray object; an array, or arrays by name; or a list of these."""
 
 MAX_FRAMES = 10**8
+NO_NUMBERS = "it holds no real numbers"
 
 
 def read(
@@ -81,20 +83,28 @@ def open_pieces(
         dims=options.dims or remembered.dims, grid=options.grid or remembered.grid
     )
     wanted, space = (like.names, like.dims) if like else (options.fields, ())
-    pieces = []
-    for name, dataset in _datasets(source, opening):
+    datasets, skipped = _without_generated(list(_datasets(source, opening)), source)
+    pieces, first = [], None
+    for name, dataset in datasets:
         with reading(name):
             require_sane_shape("it", dataset.sizes.values())
             dims = options.dims or (point_dims(dataset) if options.unconditional else None)
             named = with_named_axes(dataset, dims, wanted, remembered.dims, space)
-        pieces.append(Piece(name, named))
+            first = named if first is None else first
+            pieces.append(Piece(name, by_channel(ordered_like(named, first))))
+        skipped |= hint(dataset, "skipped") or {}
     if not pieces:
         raise InputError("no data was given")
     with reading(pieces[0].name):
         split = options.split or (remembered.split if remembered.split == "variable" else None)
-        return combine(
-            pieces, split, need_times=not (like or options.lead == 0 or options.unconditional)
-        )
+        need_times = not (like or options.lead == 0 or options.unconditional)
+        whole = combine(pieces, split, need_times)
+    kept = {NAMELESS, "start_time"}.union(*(piece.dataset.variables for piece in whole))
+    for piece in pieces:
+        for lost in piece.dataset.data_vars.keys() - kept:
+            is_number = piece.dataset.variables[lost].dtype.kind in "biuf"
+            skipped[str(lost)] = "it cannot be joined across the files" if is_number else NO_NUMBERS
+    return [Piece(whole[0].name, with_hints(whole[0].dataset, skipped=skipped)), *whole[1:]]
 
 
 def paths_in(source: Source | None) -> Iterator[Path]:
@@ -121,7 +131,7 @@ def to_series(
             raise InputError(f"it has over {MAX_FRAMES:,} frames; use a part of it")
         space = like.dims if like and set(like.dims) == set(dims.space) else dims.space
         dataset = dataset.isel(dict.fromkeys(dims.single, 0))
-        dataset = aligned(dataset, like, crop) if like else dataset
+        dataset = aligned(dataset, like.axes, crop) if like else dataset
         layout = read_layout(dataset, fields, space, options)
         if like and (difference := layout.difference(like)):
             raise InputError(f"{difference}; use data on the same grid and in the same units")
@@ -167,14 +177,35 @@ def _datasets(source: Source, options: ReadOptions) -> Iterator[tuple[str, xr.Da
         raise InputError(f"{source!r:.60} is not data; give a path, an xarray object or an array")
 
 
+def _without_generated(
+    datasets: list[tuple[str, xr.Dataset]], source: Source
+) -> tuple[list[tuple[str, xr.Dataset]], dict[str, str]]:
+    """Among other data, a file that a model drew is left out. Also returns which, and why."""
+    drawn = {name for name, x in datasets if "network_calls" in x.attrs and os.path.exists(name)}
+    others = [(name, x) for name, x in datasets if name not in drawn]
+    if not others:
+        return datasets, {}
+    # A shell hands over the matches of a glob as if they had been named one by one.
+    for part in source if isinstance(source, list | tuple) else ():
+        if isinstance(part, str | os.PathLike) and str(Path(part)) in drawn:
+            warn(f"{part} was drawn by a model, and is left out; give it alone to use it")
+    return others, dict.fromkeys(sorted(drawn), "a model drew it")
+
+
 def _times(dataset: xr.Dataset, dims: Dimensions) -> Timeline:
     label = dims.time or "time"
     by_case = [x for x in ("valid_time", "time", "t") if x in dataset.variables]
-    by_case = [x for x in by_case if dataset.variables[x].dims == (dims.case, dims.time)]
+    by_case = [
+        x
+        for x in by_case
+        if dataset.variables[x].dims == (dims.case, dims.time)
+        or (x == "valid_time" and not dims.time and dataset.variables[x].dims == (dims.case,))
+    ]
     if label in dataset.coords and dataset[label].dims in ((), (dims.time,)):
         times = Timeline.of(dataset[label] if dims.time else dataset[label].expand_dims("frame"))
     elif by_case:
         times = Timeline.of(dataset[by_case[0]])
+        times = times if dims.time else times.at(times.values[:, None])
         if (times.values == times.values[0]).all():
             times = times.of_case(0)
     else:

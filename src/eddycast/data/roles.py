@@ -7,7 +7,7 @@ import numpy as np
 
 from eddycast.core.errors import InputError, about, reading
 from eddycast.core.layout import Layout
-from eddycast.data.dimensions import numeric_variables
+from eddycast.data.dimensions import ancillary_variables, numeric_variables
 from eddycast.data.hints import hint
 from eddycast.data.options import DataOptions
 from eddycast.data.pieces import Piece
@@ -100,6 +100,7 @@ def _static_names(outputs: Series, inputs: Series, wanted: Sequence[str] | None)
     if outputs.dims.time is None:
         return ()
     space, taken = set(outputs.layout.dims), outputs.layout.names + inputs.layout.names
+    taken += tuple(ancillary_variables(outputs.dataset))
     allowed = space | {outputs.dims.case, outputs.dims.member}
     return tuple(
         name

@@ -16,6 +16,8 @@ from eddycast.core.options import Options
 TOLERANCE, MONTH_TOLERANCE = 0.01, 0.15
 SHORTEST_MONTH, MEAN_MONTH = 28 * 86400, 30.436875 * 86400
 EPOCH = "1970-01-01"
+# cftime reads these in the calendars that fix their length, but xarray cannot write them.
+LONG_UNITS = ("month", "common_year")
 CALENDAR_ALIASES = {
     "gregorian": "standard",
     "proleptic_gregorian": "standard",
@@ -53,7 +55,10 @@ class Timeline:
 
     @classmethod
     def of(cls, coordinate: xr.DataArray) -> Self:
-        encoded = xr.conventions.encode_cf_variable(coordinate.variable.to_base_variable())
+        variable = coordinate.variable.to_base_variable()
+        if str(variable.encoding.get("units")).startswith(LONG_UNITS):
+            variable.encoding = {}
+        encoded = xr.conventions.encode_cf_variable(variable)
         if encoded.dtype.kind not in "iuf":
             raise InputError(f"{coordinate.name} holds text; store numbers or dates")
         # Decoded numbers are taken as they are: encoding would pack them again.
@@ -84,6 +89,11 @@ class Timeline:
     def units(self) -> str:
         """The units of `absolute`."""
         return self._clock[2]
+
+    @property
+    def unit(self) -> float:
+        """How many `units` make one of the labels'."""
+        return self._clock[1]
 
     @property
     def absolute(self) -> np.ndarray:
@@ -209,6 +219,10 @@ class Timeline:
         """The labels as xarray shows them after opening a file."""
         raw = xr.Variable(dims, self.values, self.attrs)
         if self.has_dates:
+            unit, _, origin = self.attrs["units"].partition(" since ")
+            if unit.lower().startswith(LONG_UNITS):
+                days = self.attrs | {"units": f"days since {origin}"}
+                raw = xr.Variable(dims, self.values * self.unit / 86400, days)
             dates = xr.coders.CFDatetimeCoder().decode(raw).load()
             dates.encoding["dtype"] = raw.dtype  # integers cannot hold an average month
             return dates
