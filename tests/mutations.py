@@ -6,6 +6,7 @@ from functools import partial
 import h5py
 import numpy as np
 import scipy.io
+from gribs import message
 from helpers import trajectory
 from processes import Command, cap_memory
 
@@ -31,6 +32,9 @@ COMMANDS = {
     "train.nc": "inspect {}",
     "ensemble.nc": "evaluate {} test.nc --set details=false",
     "classic.nc": "inspect {}",
+    "large.nc": "inspect {}",
+    "edition1.grib": "inspect {}",
+    "edition2.grib": "inspect {}",
     "plain.h5": NAMELESS,
     "array.npy": NAMELESS,
     "arrays.npz": NAMELESS,
@@ -44,6 +48,10 @@ def make_originals(files, folder):
     shutil.copytree(files, folder, dirs_exist_ok=True)
     data = trajectory()
     data.to_netcdf(folder / "classic.nc", engine="scipy")
+    data.to_netcdf(folder / "large.nc", engine="netcdf4", format="NETCDF3_64BIT_DATA")
+    for edition in (1, 2):
+        messages = (message("2t", hour, hour, edition) for hour in range(3))
+        (folder / f"edition{edition}.grib").write_bytes(b"".join(messages))
     with h5py.File(folder / "plain.h5", "w") as file:
         file.create_dataset("u", data=data.u.values, compression="gzip")
     np.save(folder / "array.npy", data.u.values)

@@ -9,9 +9,12 @@ import scipy.io
 import xarray as xr
 import zarr
 from helpers import quick, trajectory
+from PIL import Image
 
 import eddycast as ec
-from eddycast.data.options import DataOptions
+from eddycast.data.formats import open_path
+from eddycast.data.hints import hint
+from eddycast.data.options import DataOptions, ReadOptions
 from eddycast.data.reader import read
 
 RNG = np.random.default_rng(0)
@@ -298,3 +301,121 @@ def test_pdebench_groups_and_tensors(tmp_path):
     found = ec.inspect(path)
     assert (found["inputs"], found["lead"]["steps"], found["pairs"]) == (["nu"], 0, 3)
     assert quick(path).sample(path, members=2).tensor.shape == (3, 2, 1, 8, 6)
+
+
+def skipped(path):
+    return hint(open_path(path, ReadOptions())[""], "skipped")
+
+
+@pytest.mark.parametrize("name", ["a.mat", "new.mat"])
+@pytest.mark.parametrize("dims", ["x,y,z,time", "x,y,channel,time", "x,y,time"])
+def test_dims_may_name_a_matlab_axis_of_length_one(tmp_path, name, dims):
+    WRITERS[name](tmp_path / name, {"u": RUNS[0].T[:, :, None]})
+    np.testing.assert_array_equal(values(tmp_path / name, dims=dims)[0, :, 0], RUNS[0])
+
+
+def test_matlab_structs_are_opened(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"out": {"flow": {"u": RUNS}, "note": "first try"}})
+    np.testing.assert_array_equal(values(tmp_path / "a.mat", dims=DIMS)[:, :, 0], RUNS)
+    assert skipped(tmp_path / "a.mat") == {"note": "it holds text"}
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.mat", "a.h5"])
+def test_complex_arrays_are_not_left_out_in_silence(tmp_path, name):
+    WRITERS[name](tmp_path / name, {"u": RUNS, "psi": 1j * RUNS})
+    assert skipped(tmp_path / name) == {"psi": "it holds complex numbers"}
+
+
+def test_a_compression_that_only_h5py_knows(tmp_path):
+    encoding = {"u": {"compression": "lzf"}}
+    trajectory().to_netcdf(tmp_path / "a.nc", engine="h5netcdf", encoding=encoding)
+    np.testing.assert_array_equal(values(tmp_path / "a.nc"), values(trajectory()))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype", "scale"), [("tif", "f4", 0.01), ("tif", "i4", 1e6), ("png", "u2", 300)]
+)
+def test_pictures_of_more_than_8_bits_keep_their_values(tmp_path, suffix, dtype, scale):
+    stored = (scale * abs(RUNS[0])).astype(dtype)
+    for index, picture in enumerate(stored):
+        Image.fromarray(picture).save(tmp_path / f"{index}.{suffix}")
+    np.testing.assert_array_equal(values(tmp_path, unconditional=True)[:, 0, 0], stored)
+    assert read(tmp_path, DataOptions(unconditional=True)).kind == "fields"
+
+
+def test_every_page_of_a_tiff_file_is_a_picture(tmp_path):
+    first, *rest = map(Image.fromarray, RUNS[0])
+    first.save(tmp_path / "a.tif", save_all=True, append_images=rest)
+    np.testing.assert_array_equal(values(tmp_path, unconditional=True)[:, 0, 0], RUNS[0])
+
+
+FLOW = RNG.normal(size=(2, 21, 2, 4, 4))
+POSEIDON = xr.Dataset({"velocity": (("sample", "time", "channel", "x", "y"), FLOW)})
+GENCFD = xr.Dataset({"data": (("member", "time", "x", "y", "channel"), np.moveaxis(FLOW, 2, -1))})
+OWN = {
+    "times": POSEIDON.assign_coords(time=3.0 * np.arange(21)),
+    "frames": POSEIDON.isel(time=slice(9)),
+    "order": POSEIDON.rename(x="y", y="x"),
+    "members": POSEIDON.rename(sample="time", time="member"),
+    "grid": POSEIDON.assign_coords(x=np.arange(4) / 8),
+    "parameter": POSEIDON.assign(Re=("sample", [50.0, 70.0])),
+    "labels": GENCFD.assign_coords(channel=["T", "S"]),
+    "globe": GENCFD.rename(x="lat", y="lon"),
+    "terrain": GENCFD.assign(depth=(("x", "y"), FLOW[0, 0, 0])),
+}
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_a_file_that_contradicts_a_public_layout_is_read_as_itself(tmp_path, name):
+    OWN[name].to_netcdf(tmp_path / "a.nc")
+    assert ec.inspect(tmp_path / "a.nc") == ec.inspect(OWN[name])
+
+
+def test_gencfd_files_keep_their_times_and_name_the_channels_left_out(tmp_path):
+    data = GENCFD.isel(channel=[0, 1, 1]).assign_coords(time=0.5 * np.arange(21))
+    data.to_netcdf(tmp_path / "a.nc")
+    found = ec.inspect(tmp_path / "a.nc")
+    assert (found["format"], found["time_step"]) == ("GenCFD", [0.5])
+    assert list(skipped(tmp_path / "a.nc")) == ["data_2"]
+
+
+def test_gencfd_nozzle_has_its_inflow_and_its_mask(tmp_path):
+    dims = ("member", "time", "a", "b", "d")
+    data = xr.Dataset({name: (dims, RNG.normal(size=(3, 2, 6, 4, 4))) for name in "uvw"})
+    data["injection_velocity"] = "member", [0.2, 0.3, 0.5]
+    data["mask"] = dims[2:], RNG.integers(2, size=(6, 4, 4))
+    data.to_netcdf(tmp_path / "a.nc")
+    found = ec.inspect(tmp_path / "a.nc")
+    assert (found["format"], found["runs"], found["static"]) == ("GenCFD", 3, ["mask"])
+    assert found["scalar_inputs"] == ["injection_velocity"]
+
+
+@pytest.mark.parametrize("name", ["NS-SL.nc", "NS-SL/velocity_0.nc"])
+def test_poseidons_shear_layer_stores_y_first(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    POSEIDON.to_netcdf(tmp_path / name)
+    np.testing.assert_array_equal(values(tmp_path / name), FLOW)
+
+
+def test_pdebench_counts_its_frames_in_no_parameter(tmp_path):
+    for last in (2, 4):
+        arrays = {
+            "velocity": np.stack([RUNS, last * RUNS], -1),
+            "particles": RUNS[..., None],
+            "force": np.ones((3, 6, 8, 2)),
+            "t": np.tile(np.arange(5.0) * (np.arange(5) <= last), (3, 1)),
+        }
+        write_h5(tmp_path / f"{last}.h5", arrays, latestIndex=last)
+    found = ec.inspect(tmp_path)
+    assert (found["parameters"], found["pairs"]) == ({}, 18)
+
+
+def test_arrays_beyond_pdebenchs_are_kept_or_named(tmp_path):
+    arrays = {"tensor": RUNS[:, :, 0], "x-coordinate": np.arange(8.0), "t-coordinate": np.arange(5)}
+    path = write_h5(tmp_path / "a.h5", arrays | {"heat": RUNS[:, :, 1], "probe": RUNS[0, 0, 0]})
+    assert (list(ec.inspect(path)["fields"]), list(skipped(path))) == (
+        ["tensor", "heat"],
+        ["probe"],
+    )
+    other = write_h5(tmp_path / "b.h5", arrays | {"tensor": RUNS[:, :, 0].mT})
+    assert ec.inspect(other, dims="sample,x,time")["format"] is None

@@ -1,5 +1,6 @@
 """Public files as users bring them, with values that were computed apart from eddycast."""
 
+import eccodes
 import numpy as np
 import pytest
 import xarray as xr
@@ -75,3 +76,18 @@ def test_a_real_file_gives_its_values_and_comes_back_on_its_own_grid(real_data, 
 def test_dedalus_output_is_timed_by_the_simulations_clock(real_data):
     found = ec.inspect(real_data / "snapshots_s1_p0.h5")
     assert (found["last_time"], found["scalar_inputs"]) == ("202", ["lead time"])
+
+
+def test_era5_in_grib_has_the_values_that_eccodes_decodes(real_data, tmp_path):
+    path, stored = real_data / "era5-2mt-2019-03-uk.grib", []
+    with path.open("rb") as file:
+        while message := eccodes.codes_grib_new_from_file(file):
+            stored.append(eccodes.codes_get_values(message).reshape(33, 49))
+            eccodes.codes_release(message)
+    found = ec.inspect(path)
+    assert (found["fields"]["t2m"]["shape"], found["pairs"]) == ([744, 33, 49], 743)
+    assert found["fields"]["t2m"]["mean"] == pytest.approx(np.mean(stored))
+    picks = np.array([700, 3, 311, 3])
+    np.testing.assert_allclose(read(path).read(times=picks)[0, 0, :, 0], np.take(stored, picks, 0))
+    drawn = quick(path, frames=":48").sample(path, members=2, output=tmp_path / "e.nc")
+    assert drawn.t2m.shape == (1, 2, 1, 33, 49)

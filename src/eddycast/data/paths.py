@@ -8,10 +8,13 @@ from pathlib import Path
 
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
-from eddycast.data.formats import SUFFIXES, images, is_one_source
-from eddycast.data.formats.meshes import VTK_SUFFIXES
+from eddycast.data.formats import images, is_data, is_one_source, split_group
+from eddycast.data.formats.meshes import INDEX_SUFFIXES, MESH_SUFFIXES, VTK_SUFFIXES
+from eddycast.data.formats.stores import is_zarr
 
 MAX_FILES = 1_000_000
+# WRF's inputs and restarts lie among its outputs.
+WRF_INPUTS = ("wrfinput", "wrfbdy", "wrfrst", "wrflowinp", "wrffdda", "met_em", "geo_em")
 
 
 def natural_key(name: object) -> list[tuple[str, int]]:
@@ -22,37 +25,52 @@ def natural_key(name: object) -> list[tuple[str, int]]:
 
 def expand(source: PathLike) -> list[Path]:
     path = Path(source).expanduser()
-    matches = [path] if os.path.exists(path) else map(Path, glob.glob(str(path), recursive=True))
-    found = []
+    matches = [path] if os.path.exists(path) else [*map(Path, glob.glob(str(path), recursive=True))]
+    if not matches and split_group(path)[1]:
+        return [path]
+    found: dict[Path, None] = {}
     for match in sorted(matches, key=natural_key):
         for file in list(_within(match)) or _images_within(match):
-            found.append(file)
+            found[file] = None
             if len(found) > MAX_FILES:
                 raise InputError(f"{path} has over {MAX_FILES:,} files; name fewer")
     if not found:
         cause = "holds no data file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {cause}; check the path")
-    return found
+    return list(found)
 
 
-def _within(path: Path) -> Iterator[Path]:
+def _within(path: Path, with_meshes: bool = True) -> Iterator[Path]:
     if not path.is_dir() or is_one_source(path):
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path} is not a file; name a file")
-        yield path
+        if with_meshes or is_zarr(path):
+            yield path
         return
     entries = sorted((x for x in path.iterdir() if x.name[0] != "."), key=natural_key)
-    files = [x for x in entries if x.suffix.lower() in SUFFIXES and x.is_file()]
-    # An index stands for the VTK files beside and below it.
-    for suffixes in ((".pvd",), (".series",), (".vtm", ".pvtu")):
-        if indexes := [file for file in files if file.suffix in suffixes]:
-            yield from indexes
-            return
-    yield from files
-    if not any(file.suffix in VTK_SUFFIXES for file in files):
-        for folder in entries:
-            if folder.is_dir() and folder.suffix != ".partial" and not _leads_back(folder):
-                yield from _within(folder)
+    if joint := _joint_file(path, entries):
+        yield joint
+        return
+    files = [x for x in entries if x.is_file() and is_data(x)]
+    if any(file.name.startswith("wrfout") for file in files):
+        files = [file for file in files if not file.name.startswith(WRF_INPUTS)]
+    meshes = [file for file in files if file.suffix.lower() in MESH_SUFFIXES]
+    # An index stands for the mesh files beside and below it.
+    ranked = ([x for x in meshes if x.suffix.lower() in suffixes] for suffixes in INDEX_SUFFIXES)
+    indexes = next(filter(None, ranked), [])
+    covered = set(meshes).difference(indexes or meshes) if with_meshes else set(meshes)
+    yield from (file for file in files if file not in covered)
+    with_meshes &= not (indexes or any(file.suffix.lower() in VTK_SUFFIXES for file in meshes))
+    for folder in entries:
+        if folder.is_dir() and folder.suffix != ".partial" and not _leads_back(folder):
+            yield from _within(folder, with_meshes)
+
+
+def _joint_file(folder: Path, entries: list[Path]) -> Path | None:
+    """Dedalus writes a part for each rank into a folder, and beside it a file that joins them."""
+    joint, part = folder.parent / f"{folder.name}.h5", re.escape(folder.name) + r"_p\d+\.h5"
+    is_split = any(re.fullmatch(part, entry.name) for entry in entries)
+    return joint if is_split and joint.is_file() else None
 
 
 def _images_within(folder: Path) -> list[Path]:

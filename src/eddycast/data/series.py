@@ -14,13 +14,12 @@ from eddycast.core.errors import reading
 from eddycast.core.layout import Layout
 from eddycast.core.limits import require_memory
 from eddycast.data.dimensions import Dimensions
+from eddycast.data.formats.cf import blank_sentinels, unpacked
 from eddycast.data.formats.lazy import as_slice, picked
 from eddycast.data.timeline import Timeline
 
 Index = int | slice | np.ndarray
 EVERY = slice(None)
-# NetCDF fills unwritten cells with 9.97e36 and need not say so in an attribute.
-UNWRITTEN = 9.9e36
 BLOCK_BYTES = 2**24
 
 
@@ -56,8 +55,13 @@ class Series:
         return cases, members, times
 
     @cached_property
+    def _fields(self) -> list[xr.Variable]:
+        """Those of files are decoded already. An xarray object may still carry a valid range."""
+        return [unpacked(self.dataset.variables[name]) for name in self.layout.names]
+
+    @cached_property
     def dtype(self) -> np.dtype:
-        return np.result_type(np.float32, *(self.dataset[name].dtype for name in self.layout.names))
+        return np.result_type(np.float32, *(field.dtype for field in self._fields))
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -101,10 +105,10 @@ class Series:
         choice = {dim: as_slice(x) for dim, x in zip(self.dims.leading, picks, strict=True) if dim}
         dims = [dim or f"absent {axis}" for axis, dim in enumerate(self.dims.leading)]
         with reading(self.name):
-            for channel, name in enumerate(self.layout.names):
-                field = self.dataset.variables[name].isel(choice, missing_dims="ignore").compute()
+            for channel, whole in enumerate(self._fields):
+                field = whole.isel(choice, missing_dims="ignore").compute()
                 values[:, :, :, channel] = field.set_dims([*dims, *self.layout.dims]).values
-        values[~(np.abs(values) < UNWRITTEN)] = np.nan
+        blank_sentinels(values, len(self.layout.dims) or 1)
         return values
 
     def blocks(self) -> Iterator[np.ndarray]:

@@ -1,31 +1,28 @@
-"""NumPy, MATLAB and Zarr files."""
+"""NumPy and MATLAB files."""
 
-import json
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
-from eddycast.data.formats.headers import require_sane_shape
 from eddycast.data.formats.lazy import lazy_variable, unnamed
+from eddycast.data.formats.skipped import not_real, with_skipped
 
 NAMELESS = "field"
 """The variable's name where a file holds one array and no name."""
-ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def from_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
     """Anything that is not real numbers is left out."""
     found = {name: np.asarray(array) for name, array in arrays.items()}
-    return xr.Dataset(
-        {name: (unnamed(x.shape), x) for name, x in found.items() if x.dtype.kind in "biuf"}
-    )
+    skipped = {name: reason for name, x in found.items() if (reason := not_real(x.dtype))}
+    real = {name: (unnamed(x.shape), x) for name, x in found.items() if name not in skipped}
+    return with_skipped(xr.Dataset(real), skipped)
 
 
 def open_npy(path: Path) -> xr.Dataset:
@@ -46,13 +43,22 @@ def open_npz(path: Path) -> xr.Dataset:
         return from_arrays(arrays)
 
 
-def open_mat(path: Path) -> xr.Dataset:
+def open_mat(path: Path, dims: Sequence[str] | None) -> xr.Dataset:
     """MATLAB's formats before 7.3."""
     from scipy.io import loadmat, whosmat
 
     size = 8 * sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(path))
     require_memory(size, "unpacking it", "save it with -v7.3, which streams")
-    return from_arrays(short_names(dict(_struct_fields(loadmat(path, simplify_cells=True)))))
+    found = short_names(dict(_struct_fields(loadmat(path))))
+    arrays = {name: np.asarray(x) for name, x in found.items()}
+    return from_arrays({k: x.squeeze(idle_axes(x.shape, dims)) for k, x in arrays.items()})
+
+
+def idle_axes(shape: Sequence[int], dims: Sequence[str] | None) -> tuple[int, ...]:
+    """A MATLAB array's axes of length one, unless `--dims` names them. Even a number has two."""
+    if len(shape) > 2 and len(shape) == len(dims or ()):
+        return ()
+    return tuple(axis for axis, size in enumerate(shape) if size == 1)
 
 
 def short_names(items: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,57 +72,10 @@ def short_names(items: Mapping[str, Any]) -> dict[str, Any]:
 
 def _struct_fields(struct: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in struct.items():
-        if isinstance(value, Mapping):
-            yield from _struct_fields(value, f"{prefix}{name}/")
-        elif not name.startswith("__") and not isinstance(value, list):
+        if name.startswith("_"):
+            continue
+        if value.dtype.names and value.size == 1 and value.dtype.hasobject:
+            fields = {key: value[key].item() for key in value.dtype.names}
+            yield from _struct_fields(fields, f"{prefix}{name}/")
+        else:
             yield prefix + name, value
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ZARR_METADATA)
-
-
-def open_zarr(path: Path) -> xr.Dataset:
-    import zarr
-
-    for name in ZARR_METADATA:
-        for metadata in (*path.glob(name), *path.glob(f"*/{name}")):
-            if _names_pickle(json.loads(metadata.read_bytes())):
-                raise InputError("it holds pickled data, which could run code; store plain arrays")
-    if is_group := _is_group(path):
-        arrays = dict(zarr.open_group(path, mode="r", use_consolidated=False).arrays())
-    else:
-        arrays = {NAMELESS: zarr.open_array(path, mode="r")}
-    for name, array in arrays.items():
-        require_sane_shape(name, array.shape)
-    if is_group and all(map(_has_names, arrays.values())):
-        return xr.open_zarr(
-            path, chunks=None, consolidated=False, decode_times=False, decode_timedelta=False
-        )
-    return xr.Dataset(
-        {
-            name: lazy_variable(unnamed(x.shape), x.shape, x.dtype, x.__getitem__, dict(x.attrs))
-            for name, x in arrays.items()
-        }
-    )
-
-
-def _is_group(path: Path) -> bool:
-    newer = path / "zarr.json"
-    if newer.is_file():
-        return json.loads(newer.read_bytes())["node_type"] == "group"
-    return (path / ".zgroup").is_file()
-
-
-def _has_names(array: Any) -> bool:
-    names = getattr(array.metadata, "dimension_names", None)
-    return bool(names or "_ARRAY_DIMENSIONS" in array.attrs or not array.shape)
-
-
-def _names_pickle(metadata: Any) -> bool:
-    if isinstance(metadata, list):
-        return any(map(_names_pickle, metadata))
-    if not isinstance(metadata, dict):
-        return False
-    codec = str(metadata.get("id", "")) + str(metadata.get("name", ""))
-    return "pickle" in codec or _names_pickle([v for k, v in metadata.items() if k != "attributes"])

@@ -1,6 +1,7 @@
 """Images: picture files, IDX files and CIFAR-10's binary batches."""
 
 import gzip
+import itertools
 import math
 import re
 import struct
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from eddycast.core.errors import InputError, reading
 from eddycast.core.limits import require_memory
@@ -57,32 +58,62 @@ def open_batch(path: Path) -> xr.Dataset:
 
 
 def open_pictures(paths: Sequence[Path], size: Sequence[int] | None) -> xr.Dataset:
-    """With a `size` as (width, height), each is scaled and cropped about its centre to that."""
+    """With a `size` as (width, height), each is scaled and cropped about its centre to that.
+
+    Pictures of more than 8 bits hold measurements, and become a field with their own values.
+    """
     if size is not None and len(size) != 2:
         raise InputError("--grid needs a width and a height for images")
     pictures: list[np.ndarray] = []
     for path in paths:
         with reading(str(path)):
-            pictures.append(_pixels(path, size))
-            (height, width), first = pictures[-1].shape[1:], pictures[0].shape[1:]
-            if (height, width) != first:
-                raise InputError(
-                    f"it is {width} × {height}, and {paths[0].name} is {first[1]} × {first[0]}; "
-                    "pass --grid WIDTH,HEIGHT to resize them"
-                )
-        if len(pictures) == 1:
-            require_memory(3 * height * width * len(paths), "this set of images", "lower --grid")
+            for picture in _pages(path, size):
+                pictures.append(picture)
+                (height, width), first = picture.shape[1:], pictures[0].shape[1:]
+                if (height, width) != first:
+                    raise InputError(
+                        f"it is {width} × {height}, and {paths[0].name} is "
+                        f"{first[1]} × {first[0]}; pass --grid WIDTH,HEIGHT to resize them"
+                    )
+                if len(pictures) == 1:
+                    needed = max(3, picture.itemsize) * height * width * len(paths)
+                    require_memory(needed, "this set of images", "lower --grid")
+    if all(picture.itemsize > 1 for picture in pictures):
+        field = ("sample", "y", "x"), np.concatenate(pictures)
+        return with_hints(xr.Dataset({"gray": field}), format="images")
+    if any(picture.itemsize > 2 for picture in pictures):
+        raise InputError(f"{paths[0].parent} has both 8-bit and 32-bit images; name one kind")
+    pictures = [x if x.itemsize == 1 else (x / 257).round().astype(np.uint8) for x in pictures]
     shape = max(picture.shape for picture in pictures)  # in colour if any is
     return as_dataset(np.stack([np.broadcast_to(picture, shape) for picture in pictures]))
 
 
-def _pixels(path: Path, size: Sequence[int] | None) -> np.ndarray:
-    unwarned = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
-    with unwarned, Image.open(path, formats=FORMATS) as stored:
-        require_memory(4 * stored.width * stored.height, "reading it", "scale it down")
-        image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+def _pages(path: Path, size: Sequence[int] | None) -> list[np.ndarray]:
+    """A TIFF file may hold a stack."""
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        try:
+            stored = Image.open(path, formats=FORMATS)
+        except UnidentifiedImageError:
+            if path.suffix.lower() not in (".tif", ".tiff"):
+                raise
+            raise InputError(
+                "Pillow cannot read it, as with 64-bit or several float channels; save it as .npy"
+            ) from None
+        with stored:
+            count = getattr(stored, "n_frames", 1) if stored.format == "TIFF" else 1
+            require_memory(4 * count * stored.width * stored.height, "reading it", "scale it down")
+            pages = itertools.islice(ImageSequence.Iterator(stored), count)
+            return [_pixels(ImageOps.exif_transpose(page), size) for page in pages]
+
+
+def _pixels(image: Image.Image, size: Sequence[int] | None) -> np.ndarray:
+    if image.mode[0] in "IF":
+        values = np.asarray(image)
+        if size is not None:  # a filter that overshoots would leave the type's range
+            floats = Image.fromarray(values.astype(np.float32))
+            fitted = np.asarray(ImageOps.fit(floats, (size[0], size[1]), Image.Resampling.BILINEAR))
+            values = fitted if image.mode == "F" else fitted.round().astype(values.dtype)
+        return values[None]
     image = image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
     if size is not None:
         image = ImageOps.fit(image, (size[0], size[1]), Image.Resampling.LANCZOS)

@@ -13,13 +13,14 @@ UNNAMED = "unnamed_"
 
 
 class _Lazy(BackendArray):
-    def __init__(self, shape: Sequence[int], dtype: Any, read: Callable[[Key], Any]) -> None:
+    def __init__(
+        self, shape: Sequence[int], dtype: Any, read: Callable[[Key], Any], outer: bool
+    ) -> None:
         self.shape, self.dtype, self._read = tuple(shape), np.dtype(dtype), read
+        self._support = indexing.IndexingSupport["OUTER" if outer else "BASIC"]
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, self._read_array
-        )
+        return indexing.explicit_indexing_adapter(key, self.shape, self._support, self._read_array)
 
     def _read_array(self, key: Key) -> np.ndarray:
         return np.asarray(self._read(key), self.dtype)
@@ -31,9 +32,23 @@ def lazy_variable(
     dtype: Any,
     read: Callable[[Key], Any],
     attrs: Mapping[str, Any] | None = None,
+    outer: bool = False,
 ) -> xr.Variable:
-    """`read` gets an integer or a rising slice for each axis."""
-    return xr.Variable(dims, indexing.LazilyIndexedArray(_Lazy(shape, dtype, read)), attrs)
+    """`read` gets an integer or a rising slice for each axis, or with `outer` rising integers."""
+    return xr.Variable(dims, indexing.LazilyIndexedArray(_Lazy(shape, dtype, read, outer)), attrs)
+
+
+def elementwise(
+    variable: xr.Variable,
+    function: Callable[[np.ndarray], np.ndarray],
+    dtype: Any,
+    attrs: Mapping[str, Any],
+) -> xr.Variable:
+    """`function` of the values of `variable`, applied to each part as it is read."""
+    dims = list(map(str, variable.dims))
+    return lazy_variable(
+        dims, variable.shape, dtype, lambda key: function(variable[key].values), attrs, outer=True
+    )
 
 
 def unnamed(shape: Sequence[int]) -> list[str]:
@@ -60,7 +75,12 @@ def joined(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
             values[owners == owner] = piece.transpose(dim, *rest, missing_dims="ignore").values
         return values if isinstance(key[0], slice) else values[0]
 
-    return lazy_variable([dim, *map(str, rest)], shape, dtype, read, parts[0].attrs)
+    whole = lazy_variable([dim, *map(str, rest)], shape, dtype, read, parts[0].attrs)
+    # The packing says in which units a valid range is given.
+    packing = parts[0].encoding.keys() & {"scale_factor", "add_offset", "dtype"}
+    if parts[0].attrs.keys() & {"valid_range", "valid_min", "valid_max"}:
+        whole.encoding = {key: parts[0].encoding[key] for key in packing}
+    return whole
 
 
 def picked(count: int, index: int | slice | np.ndarray) -> np.ndarray:

@@ -9,12 +9,15 @@ import numpy as np
 import xarray as xr
 
 from eddycast.data.formats.hdf5 import Hdf5, text_of
+from eddycast.data.formats.skipped import with_skipped
 from eddycast.data.hints import with_hints
 
 
 def open_well(file: Hdf5) -> xr.Dataset | None:
     root = file.root
-    if "dimensions" not in root or "n_spatial_dims" not in root.attrs:
+    if "dimensions/time" not in root or "n_spatial_dims" not in root.attrs:
+        return None
+    if "spatial_dims" not in root["dimensions"].attrs:
         return None
     space = _texts(root["dimensions"].attrs["spatial_dims"])
     periodic = {
@@ -34,8 +37,17 @@ def open_well(file: Hdf5) -> xr.Dataset | None:
         for name, array in root.get("scalars", {}).items()
         if array.size == 1 or "time" not in _leading(array)
     }
+    used = [
+        *(path for path in file.arrays() if path.startswith(("dimensions/", "boundary_cond"))),
+        *(f"t{order}_fields/{name}" for order in range(3) for name in _names(root, order)),
+        *(f"scalars/{name}" for name in scalars),
+    ]
+    timed = {
+        f"scalars/{x}": "it varies in time" for x in root.get("scalars", ()) if x not in scalars
+    }
+    dataset = xr.Dataset(fields | scalars, coords, {"parameters": ", ".join(scalars)})
     return with_hints(
-        xr.Dataset(fields | scalars, coords, {"parameters": ", ".join(scalars)}),
+        with_skipped(dataset, file.skipped(used) | timed),
         format="The Well",
         fields=[name for name, field in fields.items() if "time" in field.dims],
         static=[name for name, field in fields.items() if "time" not in field.dims],
@@ -46,7 +58,7 @@ def _fields(file: Hdf5, space: Sequence[str]) -> Iterator[tuple[str, xr.Variable
     """Scalars, vectors and tensors, in the order that the file declares."""
     for order in range(3):
         group = file.root.get(f"t{order}_fields", {})
-        for name in _texts(group.attrs.get("field_names", list(group))) if group else ():
+        for name in _names(file.root, order):
             array, leading = group[name], _leading(group[name])
             varies = np.broadcast_to(array.attrs.get("dim_varying", True), len(space))
             # An axis along which a field is constant has length one, or is left out.
@@ -59,6 +71,11 @@ def _fields(file: Hdf5, space: Sequence[str]) -> Iterator[tuple[str, xr.Variable
             for index in np.ndindex(*array.shape[array.ndim - order :]):
                 suffix = "_" * bool(order) + "".join(space[i] for i in index)
                 yield name + suffix, variable.isel(dict(zip(components, index, strict=True)))
+
+
+def _names(root: h5py.Group, order: int) -> list[str]:
+    group = root.get(f"t{order}_fields")
+    return _texts(group.attrs.get("field_names", list(group))) if group else []
 
 
 def _leading(array: h5py.Dataset) -> list[str]:
