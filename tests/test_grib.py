@@ -91,3 +91,17 @@ def test_without_cfgrib_the_message_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "cfgrib", None)
     with pytest.raises(ec.InputError, match=r"\[grib\]"):
         ec.inspect(write(tmp_path / "a.grib", [message("2t", 0)]))
+
+
+@pytest.mark.parametrize("place", [0, 17])
+def test_a_message_with_a_damaged_start_or_section_length_is_refused(tmp_path, place):
+    messages = [bytearray(message("2t", hour)) for hour in range(4)]
+    messages[1][place] ^= 1
+    with pytest.raises(ec.InputError, match="damaged"):
+        ec.inspect(write(tmp_path / "a.grib", messages))
+
+
+def test_bulletin_headings_and_padding_are_passed_over(tmp_path):
+    messages = (b"HTXA50 ECMF 010000\r\r\n" + message("2t", hour) + bytes(9) for hour in range(4))
+    write(tmp_path / "bulletins", messages)
+    assert ec.inspect(tmp_path)["pairs"] == 3

@@ -15,11 +15,11 @@ import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
+from eddycast.data.formats.headers import require_whole_grib
 from eddycast.data.formats.lazy import Key, lazy_variable
 from eddycast.data.formats.skipped import with_skipped
 
 SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2", ".gb2")
-MOST_PADDING = 4096
 CLOCKS = ("time", "step", "valid_time")
 # These differ within one record: a control run from its members, an analysis from its forecast.
 IGNORED_KEYS = ("dataType", "edition", "subCentre", "totalNumber")
@@ -86,12 +86,12 @@ def _cubes(path: Path) -> Iterator[_Cube]:
     except ImportError:
         raise InputError("GRIB needs the extra grib; pip install 'eddycast[grib]'") from None
 
+    require_whole_grib(path)
     eccodes.codes_context_set_logging(_silence())
-    keys = [*dataset.compute_index_keys(), *EXTRA_KEYS, "totalLength"]
+    keys = [*dataset.compute_index_keys(), *EXTRA_KEYS]
     stream = messages.FileStream(str(path.absolute()), errors="raise")
     # An index file is a pickle, so none is read or written.
     index = dataset.open_fileindex(stream, "", keys, ignore_keys=IGNORED_KEYS)
-    _require_no_lost_message(path, index)
     require_memory(32 * max(index["numberOfPoints"]), "its grid", "coarsen it")
     apart = (*dataset.DATA_ATTRIBUTES_KEYS, *dataset.GLOBAL_ATTRIBUTES_KEYS, *EXTRA_KEYS)
     for part in _split(index, [key for key in apart if key in index.index_keys]):
@@ -112,22 +112,6 @@ def _cubes(path: Path) -> Iterator[_Cube]:
             dict(zip(field.dimensions[rank:], array.shape[rank:], strict=True)),
             array,
         )
-
-
-def _require_no_lost_message(path: Path, index: Any) -> None:
-    """ecCodes takes a message whose start is damaged for padding. Its end gives it away."""
-    key = index.index_keys.index("totalLength")
-    lengths = {start: header[key] for header, ids in index.iter_index() for start in ids}
-    if any(isinstance(start, tuple) for start in lengths):
-        return  # messages of several fields report the length of one
-    starts = sorted(lengths)
-    ends = [0, *(start + lengths[start] for start in starts)]
-    with path.open("rb") as file:
-        for end, start in zip(ends, [*starts, path.stat().st_size], strict=True):
-            size = min(max(start - end, 0), MOST_PADDING)
-            file.seek(start - size)
-            if file.read(size).rstrip(b"\0").endswith(b"7777"):
-                raise ValueError("a message has lost its start")
 
 
 @cache

@@ -15,6 +15,8 @@ MOST_COMPRESSION, ALWAYS_PLAUSIBLE_BYTES = 10**4, 2**32
 # Of NetCDF's classic formats: its own limits, and the size of a value by the code of its type.
 MAX_NAME, MAX_RANK = 256, 1024
 CLASSIC_BYTES = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))
+MOST_PADDING = 2**13
+"""The bytes between two GRIB messages that are searched."""
 
 
 def require_sane_shape(name: str, shape: Iterable[int]) -> None:
@@ -71,6 +73,33 @@ def require_whole_classic(path: Path) -> None:
     last = [(start + (records - 1) * stride, size) for start, size in growing if records]
     if (claimed := max(map(sum, fixed + last), default=0)) > stored:
         raise _unfinished(claimed, stored)
+
+
+def require_whole_grib(path: Path) -> None:
+    """ecCodes trusts the lengths of sections, and takes a message with no start for padding."""
+    with path.open("rb") as file:
+
+        def number(place: int, width: int) -> int:
+            file.seek(place)
+            return int.from_bytes(file.read(width))
+
+        end = 0
+        while True:
+            file.seek(end)
+            padding, found, _ = file.read(MOST_PADDING).partition(b"GRIB")
+            if b"7777\0" in padding or padding.endswith((b"7777", b"G", b"GR", b"GRI")):
+                raise ValueError("a message has lost its start or its end")
+            start = end + len(padding)
+            is_old = number(start + 7, 1) == 1
+            length = number(start + 4, 3) if is_old else number(start + 8, 8)
+            if not found or (is_old and length >= 2**23):  # ECMWF has its own code for these
+                return
+            end = start + length
+            place = end - 4 if is_old else start + 16
+            while place < end - 4 and (size := number(place, 4)) > 4:
+                place += size
+            if length < 16 or place != end - 4 or number(place, 4).to_bytes(4) != b"7777":
+                raise ValueError("the sections of a message do not fill it")
 
 
 def _unfinished(claimed: float, stored: float) -> InputError:
