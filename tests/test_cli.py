@@ -15,7 +15,7 @@ BAD_INPUT = [
     ("train . -o out", "other.nc: its grid"),
     ("train train.nc -o out --fields ux,uz", "unknown field 'uz'"),
     ("train train.nc -o model.safetensors", "--force"),
-    ("train train.nc -o model.safetensors --resume", "--force"),
+    ("train train.nc -o model.safetensors --resume --steps 3", "--force"),
     ("train train.nc -o train.nc --force", "also an input"),
     ("train train.nc -o notes.txt/out", "cannot write"),
     ("train train.nc -o out --lead 2", "lower --lead"),

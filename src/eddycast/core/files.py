@@ -5,14 +5,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eddycast.core.errors import InputError
 from eddycast.core.limits import size_text
 
 PathLike = str | os.PathLike[str]
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _drafted: set[Path] = set()
+_passing: set[Path] = set()
 
 
 def check_input(path: PathLike) -> Path:
@@ -29,24 +31,43 @@ def nearest_folder(path: Path) -> Path:
     return next(parent for parent in path.resolve().parents if os.path.exists(parent))
 
 
-def check_output(path: PathLike, force: bool, inputs: Iterable[object] = ()) -> Path:
-    """Refuse an output that cannot or should not be written, before any work is spent on it."""
+def check_output(
+    path: PathLike, force: bool, inputs: Iterable[object] = (), store: bool = False
+) -> Path:
+    """Refuse an output that cannot or should not be written, before any work is spent on it.
+
+    It is a file, or with `store` a Zarr store.
+    """
     path = Path(path).expanduser()
     sources = [Path(x).expanduser() for x in inputs if isinstance(x, str | os.PathLike)]
     if os.path.exists(path):
-        if not path.is_file():
+        if store and path.is_dir():
+            _check_store(path, sources)
+        elif not path.is_file():
             raise InputError(f"the output {path} is not a file; name a file")
-        for store in (x for x in sources if x.is_dir() and x.resolve() in path.resolve().parents):
-            raise InputError(f"{path} is a part of the input {store}; choose another output")
+        for folder in (x for x in sources if x.is_dir() and x.resolve() in path.resolve().parents):
+            raise InputError(f"{path} is a part of the input {folder}; choose another output")
         if any(source.exists() and path.samefile(source) for source in sources):
             raise InputError(f"{path} is also an input; choose another output")
         if not force:
             raise InputError(f"{path} already exists; pass --force to replace it")
+    check_writable(path, path)
+    return path
+
+
+def _check_store(path: Path, sources: Iterable[Path]) -> None:
+    """A folder is replaced with all that is in it."""
+    if any(path.iterdir()) and not any((path / name).is_file() for name in ZARR_METADATA):
+        raise InputError(f"the folder {path} is not a Zarr store; choose another output")
+    for source in (x for x in sources if path.resolve() in x.resolve().parents):
+        raise InputError(f"{path} holds the input {source}; choose another output")
+
+
+def check_writable(path: Path, shown: PathLike) -> None:
     try:
         tempfile.TemporaryFile(dir=nearest_folder(path)).close()
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; choose another output") from None
-    return path
+        raise InputError(f"cannot write {shown}: {error.strerror}; choose another output") from None
 
 
 def require_disk(n_bytes: float, path: Path, fix: str = "ask for less, or write elsewhere") -> None:
@@ -80,9 +101,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
             if draft.is_file():
                 with draft.open("r+b") as file:
                     os.fsync(file.fileno())  # or a crash of the host could leave it empty
-            if target.exists():
+            if target.exists() and target.is_dir() == draft.is_dir():
                 shutil.copymode(target, draft)
-            if draft.is_dir() and target.is_dir():
+            if draft.is_dir() and target.exists():
                 target.rename(f"{draft}.old")
             draft.replace(target)
 
@@ -98,6 +119,24 @@ def discard_open_drafts() -> None:
     """For a process that is about to end without unwinding."""
     for target in tuple(_drafted):
         discard_drafts(target)
+    for file in tuple(_passing):
+        _remove(file)
+
+
+@contextmanager
+def removed_at_end(file: Path) -> Iterator[None]:
+    """At the end of the block, or of a process that a signal stops."""
+    _passing.add(file)
+    try:
+        yield
+    finally:
+        _remove(file)
+
+
+def _remove(file: Path) -> None:
+    _passing.discard(file)
+    with suppress(OSError):
+        file.unlink()
 
 
 @contextmanager
@@ -110,5 +149,10 @@ def _draft_of(target: Path) -> Iterator[Path]:
         _drafted.discard(target)
 
 
+def hidden_name(target: Path) -> str:
+    """For what lies beside `target` while it is written. It is short, whatever the target's."""
+    return f".eddycast-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}"
+
+
 def _draft_prefix(target: Path) -> str:
-    return f".eddycast-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
+    return f"{hidden_name(target)}-"

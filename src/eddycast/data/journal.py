@@ -1,7 +1,7 @@
 """Finished runs on disk, in a form that survives a kill at any moment.
 
 An HDF5 file that is cut off while it is written may not open at all. So runs are first appended to
-a plain file, each with a checksum, and become NetCDF only once they are all there.
+a plain file, each with a checksum, and become the output only once they are all there.
 """
 
 import math

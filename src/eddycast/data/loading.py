@@ -14,6 +14,7 @@ from eddycast.data.frames import Frames, Survey, survey
 from eddycast.data.laws import with_laws
 from eddycast.data.leads import frame_pairs, lead_of
 from eddycast.data.options import DataOptions
+from eddycast.data.output_names import check_names
 from eddycast.data.pairs import Pairs, Stores
 from eddycast.data.parameters import choose_parameters
 from eddycast.data.reader import Source
@@ -64,6 +65,7 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
         kind=roles.outputs[0].kind if options.unconditional else "fields",
         reading=options.reading(),
     )
+    check_names(task)
     if mask is not None and task.outputs.symmetries:
         raise InputError("symmetries cannot move a fixed mask; pass --symmetries ''")
     if outputs_vary and roles.differ:

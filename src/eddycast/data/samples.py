@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from PIL import Image
 
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike, check_output, replacing
+from eddycast.core.locks import claiming, sole_writer
+from eddycast.core.suffixes import NUMPY, ZARR, has_suffix
 from eddycast.data.formats.images import CONTACT_SHEET
 from eddycast.data.task import Task
-from eddycast.data.writer import filling, frame_of
+from eddycast.data.writer import FORMATS, filling, frame_of
 
 OUR_FILES = re.compile(rf"\d{{6,}}\.png|{CONTACT_SHEET}")
 SHEET_SIDE = 10
@@ -32,21 +35,26 @@ def as_samples(task: Task, values: np.ndarray, attrs: dict[str, Any]) -> xr.Data
     )
 
 
-def check_samples_output(task: Task, path: PathLike, force: bool) -> Path:
+@contextmanager
+def claiming_samples(task: Task, path: PathLike, force: bool) -> Iterator[Path]:
+    """Checks the output, and keeps other jobs from it."""
     path = Path(path).expanduser()
     if not _is_folder(path):
-        if task.kind == "points" and path.suffix != ".npy":
+        if task.kind == "points" and not has_suffix(path, NUMPY):
             raise InputError("points are written to a .npy file; name one")
-        return check_output(path, force)
+        with claiming(path, force, (), *FORMATS, NUMPY):
+            yield path
+        return
     if task.kind != "images":
         raise InputError(f"this model draws {task.kind}, not images; name a .npy or .nc file")
-    found = os.listdir(path) if path.is_dir() else []
-    if path.is_file() or not all(map(OUR_FILES.fullmatch, found)):
-        raise InputError(f"{path} holds other files; choose a new folder")
-    if found and not force:
-        raise InputError(f"{path} already holds images; pass --force to replace them")
-    check_output(path / CONTACT_SHEET, force)
-    return path
+    with sole_writer(path):
+        found = os.listdir(path) if path.is_dir() else []
+        if path.is_file() or not all(map(OUR_FILES.fullmatch, found)):
+            raise InputError(f"{path} holds other files; choose a new folder")
+        if found and not force:
+            raise InputError(f"{path} already holds images; pass --force to replace them")
+        check_output(path / CONTACT_SHEET, force)
+        yield path
 
 
 def write_samples(
@@ -58,12 +66,11 @@ def write_samples(
         with replacing(path) as folder:
             folder.mkdir()
             _write_pictures(folder, batches)
-        return
-    with replacing(path) as draft:
-        if path.suffix == ".npy":
+    elif has_suffix(path, NUMPY):
+        with replacing(path) as draft:
             _write_array(draft, count, batches)
-            return
-        with filling(draft, _frame(task, {}), layout, {"sample": count}, "f4") as (fields, stored):
+    else:
+        with filling(path, _frame(task, {}), layout, {"sample": count}, "f4") as (fields, stored):
             for batch in batches:
                 for channel, field in enumerate(fields):
                     field[first : first + len(batch)] = batch[:, channel]
@@ -84,7 +91,7 @@ def _frame(task: Task, attrs: dict[str, Any]) -> xr.Dataset:
 
 
 def _is_folder(path: Path) -> bool:
-    return path.is_dir() or not path.suffix
+    return not path.suffix or (path.is_dir() and not has_suffix(path, ZARR))
 
 
 def _picture(values: np.ndarray) -> Image.Image:

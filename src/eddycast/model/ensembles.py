@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,15 +14,17 @@ import torch
 import xarray as xr
 
 from eddycast.core.errors import warn
-from eddycast.core.files import PathLike, check_output, replacing, require_disk
+from eddycast.core.files import PathLike, require_disk
 from eddycast.core.hardware import HARDWARE
 from eddycast.core.limits import require_memory
+from eddycast.core.locks import claiming
 from eddycast.core.notes import noting_warnings
 from eddycast.core.options import name_in
+from eddycast.data.output_names import check_names
 from eddycast.data.reader import Source, paths_in
-from eddycast.data.samples import as_samples, check_samples_output, write_samples
+from eddycast.data.samples import as_samples, claiming_samples, write_samples
 from eddycast.data.starts import Starts, choose_starts, no_starts
-from eddycast.data.writer import filling, with_fields
+from eddycast.data.writer import FORMATS, filling, open_written, with_fields
 from eddycast.model.drawing import DEFAULT_MEMBERS, Part, SampleOptions, draw_parts
 from eddycast.model.experience import Experience
 from eddycast.model.file import checksum
@@ -46,9 +49,12 @@ class Sampling:
     force: bool
 
     def __call__(self, team: Team, on_progress: Progress | None = None) -> xr.Dataset:
+        with team.leading(self._claimed_output) as path:
+            return self._draw(team, path, on_progress)
+
+    def _draw(self, team: Team, path: Path | None, on_progress: Progress | None) -> xr.Dataset:
         model, settings, task = self.model, self.settings, self.model.task
         model.run_on(team.device, team.lead(partial(pick_dtype, settings.precision, team.device)))
-        path = team.lead(self._checked_output)
         with noting_warnings(paths_in(self.inputs)) as notes:
             starts, members = self._starts()
             if self.unfinished:
@@ -84,12 +90,13 @@ class Sampling:
         write_samples(task, path, members, batches, attrs)
         return xr.Dataset(attrs=attrs)
 
-    def _checked_output(self) -> Path | None:
+    def _claimed_output(self) -> AbstractContextManager[Path | None]:
         if self.output is None:
-            return None
+            return nullcontext()
+        check_names(self.model.task)  # an earlier release may have trained it
         if self.inputs is None:
-            return check_samples_output(self.model.task, self.output, self.force)
-        return check_output(self.output, self.force, paths_in(self.inputs))
+            return claiming_samples(self.model.task, self.output, self.force)
+        return claiming(self.output, self.force, list(paths_in(self.inputs)), *FORMATS)
 
     def _starts(self) -> tuple[Starts, int]:
         """And the number of members for each."""
@@ -119,10 +126,10 @@ def _ensemble(
         _fill(list(np.moveaxis(values, 3, 0)), parts)
         return with_fields(frame, layout, ("case", "member"), values).assign_attrs(attrs)
     sizes = dict(zip(("case", "member", "time"), shape, strict=False))
-    with replacing(path) as draft, filling(draft, frame, layout, sizes, dtype) as (fields, stored):
+    with filling(path, frame, layout, sizes, dtype) as (fields, stored):
         _fill(fields, parts)
         stored.update(attrs)
-    return xr.open_dataset(path)
+    return open_written(path)
 
 
 def _require_room(size: int, path: Path | None) -> None:

@@ -1,5 +1,6 @@
 """The trained model as users hold it: datasets in, ensembles out."""
 
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -7,6 +8,8 @@ import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
+from eddycast.core.locks import sole_writer
+from eddycast.core.suffixes import MODEL, check_suffix
 from eddycast.data.reader import Source
 from eddycast.data.task import Task
 from eddycast.model.drawing import SampleOptions
@@ -37,6 +40,12 @@ class Surrogate:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. An existing file is replaced."""
+        check_suffix(Path(path), MODEL)
+        with sole_writer(path):
+            self.write(path)
+
+    def write(self, path: PathLike) -> None:
+        """As `save`, for a job that has claimed the `path` already."""
         header = {
             "options": self.model.options.model_dump(),
             "task": self.model.task.model_dump(),

@@ -4,7 +4,7 @@ Every worker makes the same calls in the same order. A team of one needs no netw
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -60,6 +60,12 @@ class Team:
         with talking():
             distributed.broadcast_object_list(outcome, 0, self.hosts)
         return _unless_failed(outcome[0])
+
+    @contextmanager
+    def leading(self, context: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
+        """The leader enters the `context`, and every worker gets its value or the error."""
+        with ExitStack() as stack:
+            yield self.lead(lambda: stack.enter_context(context()))
 
     def map(self, action: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
         """The workers take the `items` in turn, and each gets all the results."""

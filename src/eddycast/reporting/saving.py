@@ -1,19 +1,30 @@
 """Pages and figures on disk."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from eddycast.core.errors import InputError
-from eddycast.core.files import PathLike, check_output, replacing
+from eddycast.core.files import PathLike, replacing
+from eddycast.core.locks import claiming, sole_writer_in
+from eddycast.core.suffixes import PAGE
 
 
-def check_pdf_folder(folder: PathLike | None, force: bool) -> None:
-    if folder is not None:
-        check_output(Path(folder, "figure.pdf"), True)
-        if not force and any(Path(folder).expanduser().glob("*.pdf")):
-            raise InputError(f"{folder} already holds PDF files; pass --force to write there")
+@contextmanager
+def claiming_page(
+    page: PathLike | None, pdf: PathLike | None, force: bool, inputs: Iterable[object]
+) -> Iterator[None]:
+    """Checks the outputs for a page and its figures, and keeps other jobs from them."""
+    with ExitStack() as stack:
+        if page is not None:
+            stack.enter_context(claiming(page, force, inputs, PAGE))
+        if pdf is not None:
+            stack.enter_context(sole_writer_in(pdf))
+            if not force and any(Path(pdf).expanduser().glob("*.pdf")):
+                raise InputError(f"{pdf} already holds PDF files; pass --force to write there")
+        yield
 
 
 def save_pdfs(figures: Iterable[tuple[str, Figure]], folder: PathLike) -> None:

@@ -12,6 +12,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -32,9 +33,16 @@ _INDEX = ir.IntType(32)
 
 # Kernels get their scratch arrays from Python, so they need no reference counting.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined: Callable[[Any], Any] = numba.extending.register_jitable(forceinline=True, **_OPTIONS)
 _instruction: Callable[[Any], Any] = intrinsic
+
+
+def kernel(function: Any) -> Any:
+    """Compiled on first use, and kept on disk if numba finds a folder that it may write."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 class _Vector(types.Type):

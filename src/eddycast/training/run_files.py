@@ -2,13 +2,17 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from eddycast.core.errors import InputError, warn
 from eddycast.core.files import check_output, discard_drafts, require_disk
+from eddycast.core.locks import sole_writer
+from eddycast.core.suffixes import MODEL, check_suffix
 from eddycast.model.surrogate import Surrogate
 from eddycast.training.checkpoint import Checkpoint
+from eddycast.training.finished import Finished
 from eddycast.training.loop import Trainer
 from eddycast.training.shipping import unfinished_model
 
@@ -26,19 +30,26 @@ class RunFiles:
         self.model, self.checkpoint = model, checkpoint_of(model)
         self.spare = Path(f"{model}.unfinished")
         """Takes an unfinished model while `model` still holds an earlier, finished one."""
-        self._inputs, self._resume, self._force = inputs, resume, force
+        self._inputs, self._resume, self.force = inputs, resume, force
         self._saved = time.monotonic()
 
-    def open(self) -> Checkpoint | None:
-        """Refuses what must not be written over. Returns the run to carry on, if any."""
-        stopped = self.checkpoint.exists()
-        if stopped and not (self._resume or self._force):
-            raise InputError(
-                f"{self.checkpoint} holds a stopped run; pass --resume, or --force to start over"
-            )
-        for path in (self.model, self.checkpoint, self.spare):
-            check_output(path, self._force or stopped, self._inputs)
-        return Checkpoint.load(self.checkpoint) if stopped and self._resume else None
+    @contextmanager
+    def claimed(self) -> Iterator[Checkpoint | Finished | None]:
+        """Refuses what must not be written over. Yields the run that `resume` finds, if any."""
+        check_output(self.model, True, self._inputs)
+        with sole_writer(self.model):
+            stopped = self.checkpoint.exists()
+            if stopped and not (self._resume or self.force):
+                raise InputError(
+                    f"{self.checkpoint} holds a stopped run; "
+                    "pass --resume, or --force to start over"
+                )
+            finished = Finished.at(self.model) if self._resume and not stopped else None
+            for path in (self.model, self.checkpoint, self.spare):
+                check_output(path, self.force or stopped or bool(finished), self._inputs)
+            if not (self._resume and stopped):  # an earlier release may have begun that run
+                check_suffix(self.model, MODEL)
+            yield Checkpoint.load(self.checkpoint) if stopped and self._resume else finished
 
     def require_room(self, trainer: Trainer) -> None:
         size = COPIES_ON_DISK * sum(weight.nbytes for weight in trainer.model.parameters())
@@ -66,11 +77,11 @@ class RunFiles:
             step = f"the prior's step {prior}" if prior else "step 0"
             return f"the checkpoint holds {step}, too early for a model"
         path = self.spare if self._holds_another_model() else self.model
-        unfinished_model(trainer).save(path)
+        unfinished_model(trainer).write(path)
         return f"{path} holds the unfinished model of step {trainer.status.step}"
 
     def finish(self, surrogate: Surrogate) -> None:
-        _save_or_rescue(surrogate.save, self.model)
+        _save_or_rescue(surrogate.write, self.model)
         self.spare.unlink(missing_ok=True)
         self.checkpoint.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from eddycast.model.surrogate import Surrogate
 from eddycast.training.calibration import Trial
 from eddycast.training.fitting import refit_linear
 from eddycast.training.loop import Trainer
-from eddycast.training.options import PLACEMENT
+from eddycast.training.options import PLACEMENT, TrainOptions
 
 # A run overfits if it was best before this share of its steps, or if its loss on the training
 # pairs is under this share of that on the held-out ones.
@@ -42,6 +42,14 @@ def unfinished_model(trainer: Trainer) -> Surrogate:
     return _with_record(trainer, copy.deepcopy(model), found)
 
 
+def recorded_options(options: TrainOptions) -> dict[str, Any]:
+    """Those of a run, apart from its method and network."""
+    record = options.model_dump(mode="json", exclude={"method", "network", *PLACEMENT})
+    if options.start_from:  # a model that is shared should not show its maker's folders
+        record["start_from"] = Path(options.start_from).name
+    return record
+
+
 def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surrogate:
     status, options, prior = trainer.status, trainer.options, trainer.prior
     record: dict[str, Any] = {
@@ -50,10 +58,9 @@ def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surro
         "training_pairs": len(trainer.training),
         "validation_pairs": len(trainer.validation),
         "validation_losses": status.validation_losses,
-        "options": options.model_dump(mode="json", exclude={"method", "network", *PLACEMENT}),
+        "options": recorded_options(options),
+        "data": trainer.pairs.fingerprint,
     }
-    if options.start_from:  # a model that is shared should not show its maker's folders
-        record["options"]["start_from"] = Path(options.start_from).name
     if prior:
         record["prior"] = prior.status.length
     if trainer.pairs.splits_in_time and not (options.pairs or options.start_from):

@@ -9,6 +9,7 @@ from typing import Any
 from eddycast.core.errors import ComputationError, Diverged, Stopped, WorkerLost, about
 from eddycast.core.files import PathLike
 from eddycast.core.hardware import own_devices
+from eddycast.core.locks import sole_writer_in
 from eddycast.core.toml import read_toml
 from eddycast.data.loading import load_pairs
 from eddycast.data.options import DataOptions
@@ -56,11 +57,12 @@ def compare(
         devices = own_devices(settings.devices, "compare")
         run = _Run(settings.model_copy(update={"devices": devices}), store, progress)
     names = {path.stem + suffix: render for suffix, render in FORMATS.items()}
-    for name in names:
-        store.check_table(name, force, [path, *(file.path for file in run.files)])
-    table = run.table()
-    for name, render in names.items():
-        store.write_table(name, render(table))
+    with sole_writer_in(output):
+        for name in names:
+            store.check_table(name, force, [path, *(file.path for file in run.files)])
+        table = run.table()
+        for name, render in names.items():
+            store.write_table(name, render(table))
     return table
 
 

@@ -1,13 +1,16 @@
 """The whole job on a shear layer: simulate, train, sample, evaluate, report."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from eddycast.core.files import PathLike, check_output
+from eddycast.core.files import PathLike
 from eddycast.core.hardware import HARDWARE, Hardware, own_devices
+from eddycast.core.locks import claiming, lending
 from eddycast.core.options import Seed
+from eddycast.core.suffixes import check_suffix
 from eddycast.problems.options import SimulateOptions
 from eddycast.training.options import TrainOptions
 from eddycast.workflows.report import report
@@ -44,13 +47,17 @@ def demo(
         (TrainOptions, budget),
     ):
         kind.parse(values)
-    training, test, model, ensemble, page = (
-        check_output(Path(output, name), force) for name in FILES
-    )
-
-    for path, values in ((training, pairs), (test, ensembles)):
-        simulate("shear-layer", output=path, force=True, progress=progress, **values).close()
-    train(training, output=model, force=True, progress=progress, **budget)
-    sample(model, test, output=ensemble, force=True, progress=progress, **common).close()
-    (scores,) = report(test, ensemble, output=page, climatology=training, force=True).values()
+    check_suffix(Path(output).expanduser())
+    with ExitStack() as stack:
+        paths = [
+            stack.enter_context(claiming(Path(output, name), force, (), (Path(name).suffix,)))
+            for name in FILES
+        ]
+        stack.enter_context(lending(paths))
+        training, test, model, ensemble, page = paths
+        for path, values in ((training, pairs), (test, ensembles)):
+            simulate("shear-layer", output=path, force=True, progress=progress, **values).close()
+        train(training, output=model, force=True, progress=progress, **budget)
+        sample(model, test, output=ensemble, force=True, progress=progress, **common).close()
+        (scores,) = report(test, ensemble, output=page, climatology=training, force=True).values()
     return scores

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from pydantic import Field
 
 from eddycast.core.errors import InputError, about
-from eddycast.core.files import PathLike, check_output
+from eddycast.core.files import PathLike
 from eddycast.core.hardware import Hardware
 from eddycast.core.limits import require_memory
 from eddycast.core.options import Seed
@@ -25,7 +26,7 @@ from eddycast.ops.condition import Condition
 from eddycast.ops.team import Team
 from eddycast.ops.workers import together
 from eddycast.reporting.diagnosis import Diagnosis
-from eddycast.reporting.saving import check_pdf_folder, labels_of, save_page, save_pdfs
+from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
 
 MOST_OUTCOMES = 256
 
@@ -50,9 +51,19 @@ def diagnose(
     settings = DiagnoseOptions.parse(options)
     if not models:
         raise InputError("no model was given")
-    if output is not None:
-        check_output(output, force, [*models, *paths_in(on)])
-    check_pdf_folder(pdf, force)
+    with claiming_page(output, pdf, force, [*models, *paths_in(on)]):
+        found, name = _diagnosis(models, on, settings)
+        if output is not None:
+            save_page(found.page(name, settings.case), output)
+        if pdf is not None:
+            save_pdfs(found.named(), pdf)
+    return found
+
+
+def _diagnosis(
+    models: Sequence[PathLike | Surrogate], on: Source, settings: DiagnoseOptions
+) -> tuple[Diagnosis, str]:
+    """And the name of the reference."""
     loaded = [x if isinstance(x, Surrogate) else Surrogate.load(x) for x in models]
     names = [
         os.fspath(x) if isinstance(x, str | os.PathLike) else x.model.options.method.name
@@ -100,12 +111,7 @@ def diagnose(
     found_traces = together(settings, partial(_traces, followed, settings.seed), joins_launch=False)
     traces = dict(zip(labels_of(names), found_traces, strict=True))
     truth = torch.from_numpy(reference.read(settings.case, slice(MOST_OUTCOMES), frame)[0, :, 0])
-    found = Diagnosis(traces, truth, reference.layout)
-    if output is not None:
-        save_page(found.page(Path(reference.name).name, settings.case), output)
-    if pdf is not None:
-        save_pdfs(found.named(), pdf)
-    return found
+    return Diagnosis(traces, truth, reference.layout), Path(reference.name).name
 
 
 def _traces(followed: list[tuple[Model, Condition]], seed: int, team: Team) -> list[Trace]:

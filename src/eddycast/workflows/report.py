@@ -8,14 +8,14 @@ from typing import Any
 from pydantic import Field
 
 from eddycast.core.errors import InputError
-from eddycast.core.files import PathLike, check_output
+from eddycast.core.files import PathLike
 from eddycast.data.reader import Source, paths_in
 from eddycast.evaluation.evaluation import EvaluateOptions, Evaluation
 from eddycast.ops.team import Team
 from eddycast.ops.workers import together
 from eddycast.reporting.figures import Figures
 from eddycast.reporting.page import render, shown_cases
-from eddycast.reporting.saving import check_pdf_folder, labels_of, save_page, save_pdfs
+from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
 from eddycast.reporting.style import REFERENCE
 
 
@@ -71,11 +71,11 @@ def report(
     """
     wanted = ReportOptions.parse(options).cases_shown
     options.pop("cases_shown", None)
-    check_output(output, force, [*paths_in([reference, *ensembles]), *paths_in(climatology)])
-    check_pdf_folder(pdf, force)
-    found = figures(reference, *ensembles, climatology=climatology, **options)
-    cases = shown_cases(found, wanted)
-    save_page(render(Path(found.first.matching.reference.name).name, found, cases), output)
-    if pdf is not None:
-        save_pdfs(found.named(cases), pdf)
+    inputs = [*paths_in([reference, *ensembles]), *paths_in(climatology)]
+    with claiming_page(output, pdf, force, inputs):
+        found = figures(reference, *ensembles, climatology=climatology, **options)
+        cases = shown_cases(found, wanted)
+        save_page(render(Path(found.first.matching.reference.name).name, found, cases), output)
+        if pdf is not None:
+            save_pdfs(found.named(cases), pdf)
     return found.scores

@@ -14,10 +14,11 @@ import torch
 import xarray as xr
 
 from eddycast.core.errors import look_up
-from eddycast.core.files import PathLike, check_output, replacing
+from eddycast.core.files import PathLike
 from eddycast.core.limits import memory_limit, require_memory
+from eddycast.core.locks import claiming
 from eddycast.data.journal import Journal
-from eddycast.data.writer import with_fields, write_runs
+from eddycast.data.writer import FORMATS, open_written, with_fields, write_runs
 from eddycast.ops.team import Team
 from eddycast.ops.workers import together
 from eddycast.problems import PROBLEMS
@@ -67,17 +68,16 @@ def _simulate(
     team.require_same(simulation.fingerprint(), simulation.batch, output is None)
     if output is None:
         return _in_memory(simulation, team, progress)
-    path = team.lead(partial(check_output, output, force)).resolve()
-    journal = Journal(path, simulation.fingerprint(), simulation.run_shape)
-    done = team.lead(partial(journal.open, len(simulation), force))
-    for first, runs in _solved(simulation, done, team, progress):
-        journal.put(first, runs)
-    if not team.is_leader:
-        return xr.Dataset()
-    with replacing(path) as draft:
-        write_runs(draft, simulation.frame(), simulation.layout, simulation.runs, journal.runs())
-    journal.remove()
-    return xr.open_dataset(path)
+    with team.leading(partial(claiming, output, force, (), *FORMATS)) as path:
+        journal = Journal(path.resolve(), simulation.fingerprint(), simulation.run_shape)
+        done = team.lead(partial(journal.open, len(simulation), force))
+        for first, runs in _solved(simulation, done, team, progress):
+            journal.put(first, runs)
+        if not team.is_leader:
+            return xr.Dataset()
+        write_runs(path, simulation.frame(), simulation.layout, simulation.runs, journal.runs())
+        journal.remove()
+        return open_written(path)
 
 
 def _in_memory(simulation: Simulation, team: Team, progress: bool) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """Training from files, with progress, checkpoints and a clean stop."""
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from eddycast.data.reader import Source, paths_in
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.team import Team
 from eddycast.ops.workers import together
+from eddycast.training.checkpoint import Checkpoint
+from eddycast.training.finished import Finished
 from eddycast.training.loop import Trainer
 from eddycast.training.options import PLACEMENT, TrainOptions
 from eddycast.training.presets import POINTS
@@ -37,6 +40,7 @@ def train(
 
     `inputs_from` holds the given fields, if `data` does not.
     With `output`, the model is saved there, and `output`.checkpoint holds the run until then.
+    `resume` carries that run on, or returns its model if it has finished.
     """
     if resume and output is None:
         raise InputError("resume needs the output of the stopped run")
@@ -57,16 +61,30 @@ def _train(
     team: Team,
     progress: bool = False,
 ) -> Surrogate:
-    stopped = team.lead(files.open) if files else None
-    settings = stopped.options_with(options) if stopped else TrainOptions.parse(options)
-    scratch = settings.scratch or (files and str(nearest_folder(files.model)))
-    pairs = load_pairs(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
-    if pairs.task.kind == "points" and not stopped:
-        settings = TrainOptions.parse(merged(POINTS, options))
-    team.require_same(settings.model_dump(exclude=PLACEMENT), pairs.fingerprint, bool(files))
-    trainer = Trainer(pairs, settings, team)
-    if stopped:
-        stopped.restore(trainer)
+    with team.leading(files.claimed if files else nullcontext) as earlier:
+        # With `force`, a finished model gives way to any run that is not the same in full.
+        carried = None if isinstance(earlier, Finished) and files and files.force else earlier
+        settings = carried.options_with(options) if carried else TrainOptions.parse(options)
+        scratch = settings.scratch or (files and str(nearest_folder(files.model)))
+        pairs = load_pairs(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
+        if pairs.task.kind == "points" and not carried:
+            settings = TrainOptions.parse(merged(POINTS, options))
+        team.require_same(settings.model_dump(exclude=PLACEMENT), pairs.fingerprint, bool(files))
+        if isinstance(earlier, Finished):
+            if not (difference := earlier.difference(settings, pairs)):
+                return team.lead(earlier.model)
+            if carried:
+                raise InputError(
+                    f"{earlier.path} is from a run that had {difference}; "
+                    "choose another output, or pass --force to replace it"
+                )
+        trainer = Trainer(pairs, settings, team)
+        if isinstance(earlier, Checkpoint):
+            earlier.restore(trainer)
+        return _run(trainer, files, progress)
+
+
+def _run(trainer: Trainer, files: RunFiles | None, progress: bool) -> Surrogate:
     with ProgressBar("train", progress) as bar:
         if files:
             return _run_with_files(trainer, files, bar)

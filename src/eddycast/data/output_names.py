@@ -1,0 +1,43 @@
+"""The names that an output can hold."""
+
+import re
+import unicodedata
+
+from eddycast.core.errors import InputError
+from eddycast.data.task import Task
+
+ENSEMBLE_LABELS = (
+    *("case", "member", "time", "start_time", "valid_time"),
+    *("source", "source_case", "start_sketch"),
+)
+SAMPLE_LABELS = ("sample", "time")
+# NetCDF's rules. Zarr also takes a backslash for a slash.
+FORBIDDEN = re.compile(r"^$|^(?!\w)[\x00-\x7f]|[/\\\x00-\x1f\x7f]| $")
+MOST_BYTES = 255
+
+
+def check_names(task: Task) -> None:
+    """Refuses a task whose ensembles could not be written, and read back under the same names."""
+    if task.kind == "points":
+        return
+    labels = SAMPLE_LABELS if task.is_unconditional else ENSEMBLE_LABELS
+    taken = dict.fromkeys(labels, "a label that outputs have")
+    for kind, names, other_fix in (
+        ("axis", task.outputs.dims, ", or give it another name in --dims"),
+        ("field", task.outputs.names, ", or leave it out of --fields"),
+        ("parameter", task.parameters, ", or leave it out of --parameters"),
+    ):
+        for name in names:
+            if name in taken:
+                cause = f"is named like {taken[name]}"
+            elif not _is_storable(name):
+                cause = "has a name that a NetCDF or Zarr file cannot hold"
+            else:
+                taken[name] = f"the {kind} {name!r}"
+                continue
+            raise InputError(f"the {kind} {name!r:.60} {cause}; rename it{other_fix}")
+
+
+def _is_storable(name: str) -> bool:
+    short = len(name.encode(errors="replace")) <= MOST_BYTES
+    return short and unicodedata.is_normalized("NFC", name) and not FORBIDDEN.search(name)

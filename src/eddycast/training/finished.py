@@ -1,0 +1,53 @@
+"""A finished run, which `--resume` finds in place of a checkpoint."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from eddycast.core.errors import InputError, warn
+from eddycast.core.options import merged
+from eddycast.data.pairs import Pairs
+from eddycast.model.surrogate import Surrogate
+from eddycast.training.options import TrainOptions
+from eddycast.training.shipping import recorded_options
+
+
+@dataclass(frozen=True)
+class Finished:
+    path: Path
+    options: dict[str, Any]
+    data: str
+    """The fingerprint of the pairs."""
+
+    @classmethod
+    def at(cls, path: Path) -> Self | None:
+        """None unless `path` holds a finished model that says what it was trained on."""
+        try:
+            surrogate = Surrogate.load(path)
+        except InputError:
+            return None
+        record = surrogate.training
+        if "unfinished" in record or "data" not in record:
+            return None
+        options = record["options"] | surrogate.model.options.model_dump(mode="json")
+        return cls(path, options, record["data"])
+
+    def model(self) -> Surrogate:
+        """The run's options may have been left out, so this says which run it was."""
+        surrogate = Surrogate.load(self.path)
+        method, steps = self.options["method"]["name"], surrogate.training["steps"]
+        warn(f"{self.path} is finished already, after {steps} steps of {method}; it stays as it is")
+        return surrogate
+
+    def options_with(self, given: dict[str, Any]) -> TrainOptions:
+        """As with a checkpoint, an option that is left out is the run's own."""
+        return TrainOptions.parse(merged(self.options, given))
+
+    def difference(self, options: TrainOptions, pairs: Pairs) -> str | None:
+        """What it had that a run with these `options` and `pairs` has not."""
+        own, asked = (
+            recorded_options(x) | x.model_dump(mode="json", include={"method", "network"})
+            for x in (self.options_with({}), options)
+        )
+        changed = (f"{name}={value}" for name, value in own.items() if asked[name] != value)
+        return next(changed, None if pairs.fingerprint == self.data else "other data")
