@@ -78,3 +78,16 @@ def test_removing_divergence_is_an_orthogonal_projection(shape):
     found = without_divergence(vector, lengths)
     torch.testing.assert_close(without_divergence(found, lengths), found)
     assert float((found * (vector - found)).sum()) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("law", ["conserved", "divergence_free", "positive", "gas"])
+def test_one_bad_frame_drops_a_declared_law_in_train_and_inspect(files, law):
+    data = xr.load_dataset(files / "train.nc")
+    if law in ("positive", "gas"):
+        data = data.assign(rho=1 + data.uy**2, E=9 + data.ux**2)
+        data.attrs = {"positive": "E", "gas": "rho, ux, uy, E"}
+    assert ec.inspect(data)[law]
+    data["E" if "E" in data else "ux"].values[5, 1, 3, 3] = -50
+    for kept in (lambda: ec.inspect(data)[law], lambda: getattr(quick(data).model.layout, law)):
+        with pytest.warns(ec.InputWarning, match=f"breaks --{law.replace('_', '-')}"):
+            assert not kept()

@@ -159,3 +159,11 @@ def test_every_generative_method_draws_fields(name, tmp_path):
     assert ec.evaluate(drawn, data)["reference_members"] == 12
     with pytest.raises(ec.InputError, match="leave out the inputs"):
         model.sample(data)
+
+
+def test_the_symmetries_of_an_equation_do_not_move_its_states(files):
+    """The shear layer's jet always runs to the right, and its mirror image would not."""
+    assert "mirror:x:ux" in ec.inspect(files / "train.nc")["symmetries"]
+    assert not quick(files / "train.nc", unconditional=True).model.layout.symmetries
+    asked = ec.inspect(files / "train.nc", unconditional=True, symmetries="shift:x")
+    assert asked["symmetries"] == ["shift:x"]

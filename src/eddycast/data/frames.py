@@ -8,7 +8,7 @@ import math
 import tempfile
 import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BufferedRandom
 from pathlib import Path
@@ -58,18 +58,27 @@ def _scratch_file(folder: Path, size: int) -> BufferedRandom:
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass over a Series finds. The first three are `(case, member, time)`."""
+    """What one pass over a Series finds. The first four are `(case, member, time)`."""
 
     present: np.ndarray
     digests: np.ndarray
     holes: np.ndarray
     """Equal for frames with the same empty cells, and 0 for frames with none."""
+    uniform: np.ndarray
+    """Whether each field has one value in all its cells."""
     extremes: np.ndarray
     """`(2, channel)`: the least and greatest values."""
+    measured: dict[str, np.ndarray]
+    """`(frame, ...)`, for each of the measures."""
 
 
-def survey(series: Series, store: Frames | None) -> Survey:
-    present, digests, holes, lows, highs = [], [], [], [], []
+Measures = Mapping[str, Callable[[np.ndarray], np.ndarray]]
+"""Each gives a few numbers for every frame of `(frame, channel, *space)`."""
+
+
+def survey(series: Series, store: Frames | None, measures: Measures) -> Survey:
+    present, digests, holes, uniform, lows, highs = [], [], [], [], [], []
+    measured: dict[str, list[np.ndarray]] = {name: [] for name in measures}
     for block in series.blocks():
         if store:
             store.append(block)
@@ -81,13 +90,19 @@ def survey(series: Series, store: Frames | None) -> Survey:
         for frame in np.flatnonzero(empty.any(axis=(1, 2))):
             codes[frame] = 1 + zlib.crc32(empty[frame].data)
         holes.append(codes)
-        lows.append(np.fmin.reduce(flat, axis=(0, 2)))
-        highs.append(np.fmax.reduce(flat, axis=(0, 2)))
+        low, high = np.fmin.reduce(flat, axis=2), np.fmax.reduce(flat, axis=2)
+        uniform.append((low == high).all(axis=1))
+        lows.append(np.fmin.reduce(low))
+        highs.append(np.fmax.reduce(high))
+        for name, measure in measures.items():
+            measured[name].append(measure(block))
     return Survey(
         np.concatenate(present).reshape(series.counts),
         np.concatenate(digests).reshape(series.counts),
         np.concatenate(holes).reshape(series.counts),
+        np.concatenate(uniform).reshape(series.counts),
         np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)], np.float64),
+        {name: np.concatenate(parts) for name, parts in measured.items()},
     )
 
 

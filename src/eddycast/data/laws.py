@@ -1,42 +1,67 @@
 """The physical laws that a model will enforce: those declared or asked for, checked on the data."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from eddycast.core.errors import InputError, unknown, warn
 from eddycast.core.layout import LAWS, Layout
+from eddycast.data.frames import Measures, Survey
 from eddycast.data.options import DataOptions
-from eddycast.data.pairs import Examples, Pairs
-from eddycast.data.task import Task
+from eddycast.data.pairs import Pairs
 
-CHECKED_PAIRS = 4
 # Data that breaks a law by more than this share of the field's size does not obey it.
 TOLERANCE = 1e-3
+# A flow that varies by less than this share of its speed has only rounding for a gradient.
+LEAST_VARIATION = 1e-3
 
 
-def with_laws(pairs: Pairs, options: DataOptions) -> Pairs:
+def wanted_laws(layout: Layout, options: DataOptions) -> dict[str, tuple[str, ...]]:
+    """The fields of each law that is asked for, or else declared."""
+    laws = {}
+    for law in LAWS:
+        asked = getattr(options, law)
+        names = (getattr(layout, law) if options.laws else ()) if asked is None else asked
+        for name in set(names) - set(layout.names):
+            raise unknown(f"field in {_flag(law)}", name, layout.names)
+        laws[law] = tuple(names)
+    return laws
+
+
+def law_measures(layout: Layout, laws: dict[str, tuple[str, ...]]) -> Measures:
+    """What a survey of data with this `layout` must note, so that `laws` can be checked on it."""
+    return {
+        law: partial(_measure, law, [layout.names.index(name) for name in names], layout)
+        for law, names in laws.items()
+        if names
+        and set(names) <= set(layout.names)
+        and (law != "divergence_free" or len(names) == len(layout.axes))
+    }
+
+
+def with_laws(
+    pairs: Pairs, options: DataOptions, starts: Sequence[Survey], ends: Sequence[Survey]
+) -> Pairs:
     """A law that only the file declares is dropped where it cannot hold, or the data breaks it."""
     task, laws = pairs.task, {}
-    examples = pairs.take(pairs.spread_out(CHECKED_PAIRS)) if pairs.stores else None
-    for law in LAWS:
-        asked, flag = getattr(options, law), f"--{law.replace('_', '-')}"
-        names = (getattr(task.outputs, law) if options.laws else ()) if asked is None else asked
-        for name in set(names) - set(task.outputs.names):
-            raise unknown(f"field in {flag}", name, task.outputs.names)
+    for law, names in wanted_laws(task.outputs, options).items():
+        asked = getattr(options, law)
         obstacle = _obstacle(law, names, pairs) if names else None
         if obstacle and asked:
-            raise InputError(f"{flag} needs {obstacle}")
-        places = [task.outputs.names.index(name) for name in names]
-        broken = bool(names and examples and not obstacle and BREAKS[law](examples, places, task))
+            raise InputError(f"{_flag(law)} needs {obstacle}")
+        broken = bool(names) and not obstacle and _is_broken(law, pairs.frames, starts, ends)
         if broken:
             outcome = "the samples will still obey it" if asked else "it is not enforced"
-            message = f"the data breaks {flag} {','.join(names)}; {outcome}"
-            warn(message)
-        laws[law] = () if obstacle or (broken and not asked) else tuple(names)
+            warn(f"the data breaks {_flag(law)} {','.join(names)}; {outcome}")
+        laws[law] = () if obstacle or (broken and not asked) else names
     outputs = task.outputs.model_copy(update=laws)
     return replace(pairs, task=task.model_copy(update={"outputs": outputs}))
+
+
+def _flag(law: str) -> str:
+    return f"--{law.replace('_', '-')}"
 
 
 def _obstacle(law: str, names: tuple[str, ...], pairs: Pairs) -> str | None:
@@ -70,10 +95,18 @@ def divergence_share(vector: np.ndarray, layout: Layout) -> np.ndarray:
 
 def drift_share(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """`(batch, channel)`: the change of each total, over the total of the absolute values."""
-    dims = tuple(range(2, end.ndim))
-    before, after = (np.nansum(x, dims, np.float64) for x in (start, end))
-    size = np.max([np.nansum(np.abs(x), dims, np.float64) for x in (start, end)], axis=0)
-    return np.abs(after - before) / np.where(size > 0, size, 1)
+    return _drift(_totals(start), _totals(end))
+
+
+def _totals(fields: np.ndarray) -> np.ndarray:
+    """`(batch, 2, channel)`: of the values, and of the absolute values."""
+    dims = tuple(range(2, fields.ndim))
+    return np.stack([np.nansum(x, dims, np.float64) for x in (fields, np.abs(fields))], axis=1)
+
+
+def _drift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    size = np.maximum(before[:, 1], after[:, 1])
+    return np.abs(after[:, 0] - before[:, 0]) / np.where(size > 0, size, 1)
 
 
 def internal_energy(gas: np.ndarray) -> np.ndarray:
@@ -83,16 +116,26 @@ def internal_energy(gas: np.ndarray) -> np.ndarray:
         return gas[:, -1] - np.square(gas[:, 1:-1]).sum(1) / (2 * gas[:, 0])
 
 
-def _drifts(examples: Examples, places: list[int], task: Task) -> bool:
-    start = examples.fields[:, [task.sources[place] or 0 for place in places]]
-    return bool(drift_share(start, examples.end[:, places]).max() > TOLERANCE)
+def _measure(law: str, places: list[int], layout: Layout, frames: np.ndarray) -> np.ndarray:
+    """For each frame, the totals of conserved fields, or whether it breaks another law."""
+    fields = frames[:, places]
+    flat = fields.reshape(*fields.shape[:2], -1)
+    if law == "conserved":
+        return _totals(flat)
+    if law == "positive":
+        return (flat < 0).any(axis=(1, 2))
+    if law == "gas":
+        return ((flat[:, 0] <= 0) | (internal_energy(flat) < 0)).any(axis=1)
+    varies = np.ptp(flat, axis=2).max(axis=1) > LEAST_VARIATION * np.abs(flat).max(axis=(1, 2))
+    return varies & (divergence_share(fields, layout) > TOLERANCE)
 
 
-BREAKS: dict[str, Callable[[Examples, list[int], Task], object]] = {
-    "conserved": _drifts,
-    "divergence_free": lambda x, i, task: (
-        divergence_share(x.end[:, i], task.outputs).max() > TOLERANCE
-    ),
-    "positive": lambda x, i, _: (x.end[:, i] < 0).any(),
-    "gas": lambda x, i, _: (x.end[:, i[0]] <= 0).any() or (internal_energy(x.end[:, i]) < 0).any(),
-}
+def _is_broken(
+    law: str, frames: np.ndarray, starts: Sequence[Survey], ends: Sequence[Survey]
+) -> bool:
+    found = np.concatenate([survey.measured[law] for survey in ends])
+    if law == "conserved":
+        before = np.concatenate([survey.measured[law] for survey in starts])
+        return bool(_drift(before[frames[:, 0]], found[frames[:, -1]]).max() > TOLERANCE)
+    # Solvers store an initial velocity before they have projected it.
+    return bool((found[frames[:, -1]] if law == "divergence_free" else found).any())

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from eddycast.core.errors import InputError, about
+from eddycast.core.errors import InputError, about, warn
 from eddycast.core.layout import LAWS, Layout
 from eddycast.core.limits import memory_limit
+from eddycast.data.copies import find_copies
 from eddycast.data.frames import Frames, Survey, survey
-from eddycast.data.laws import with_laws
+from eddycast.data.laws import law_measures, wanted_laws, with_laws
 from eddycast.data.leads import frame_pairs, lead_of
 from eddycast.data.options import DataOptions
 from eddycast.data.output_names import check_names
@@ -35,10 +36,14 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
     varying, constants = choose_parameters(roles.outputs, wanted)
     for found in (varying, constants) if wanted is None else ():
         found.pop("end_time", None)  # the lead time says all that it does
-    ends = starts = [survey(series, stores.outputs if stores else None) for series in roles.outputs]
+    outputs = _shared_layout(roles, options)
+    laws = wanted_laws(outputs, options)
+    measures = law_measures(outputs, laws)
+    ends = starts = [survey(x, stores.outputs if stores else None, measures) for x in roles.outputs]
     if roles.differ:
-        starts = [survey(series, stores.inputs if stores else None) for series in roles.inputs]
-    fixed = [survey(series, stores.static if stores else None) for series in roles.static]
+        measures = law_measures(roles.inputs[0].layout, {"conserved": laws["conserved"]})
+        starts = [survey(x, stores.inputs if stores else None, measures) for x in roles.inputs]
+    fixed = [survey(x, stores.static if stores else None, {}) for x in roles.static]
 
     own = []
     for series, start, end in zip(roles.outputs, starts, ends, strict=True):
@@ -54,7 +59,7 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
             raise InputError("its samples have different missing cells; fill them")
         given, input_mask = given.model_copy(update={"fields": ()}), None
     task = Task(
-        outputs=_shared_layout(roles, options),
+        outputs=outputs,
         inputs=given,
         lead=lead,
         history=options.history,
@@ -71,11 +76,20 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
     if outputs_vary and roles.differ:
         _require_masks_in_inputs(task, roles, ends)
     extremes = np.array([found.extremes for found in starts])
+    copies = find_copies(starts, ends, frames, groups)
+    if copies.count:
+        warn(
+            f"{copies.count} of the {len(frames)} {'samples' if options.unconditional else 'pairs'}"
+            " are copies, as when a run is stored twice; they stay on their originals' side of the"
+            " validation split"
+        )
     pairs = Pairs(
         task=task,
         stores=stores,
         frames=frames,
-        groups=groups,
+        groups=copies.groups,
+        places=copies.places,
+        originals=copies.originals,
         static_frames=_static_frames(roles)[runs],
         scalars=np.column_stack([lead_times, *(values[runs] for values in varying.values())]),
         digests=np.column_stack([_joined_digests(starts), _joined_digests(ends)]),
@@ -84,7 +98,7 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
         mask=mask,
         input_mask=input_mask,
     )
-    return with_laws(pairs, options)
+    return with_laws(pairs, options, starts, ends)
 
 
 def _stores(roles: Roles, options: DataOptions) -> Stores:
@@ -154,6 +168,8 @@ def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
         if options.symmetries:
             raise InputError("symmetries need inputs on the outputs' grid; drop --symmetries")
         shared["symmetries"] = ()
+    if options.unconditional and options.symmetries is None:
+        shared["symmetries"] = ()  # a file declares its equation's, which its states need not have
     return first.model_copy(update=shared)
 
 

@@ -45,7 +45,11 @@ class Pairs:
     frames: np.ndarray
     """`(pair, history + 1)`: its given frames, latest first, and then its end."""
     groups: np.ndarray
-    """For each pair, its run. The members of a reference case are one group."""
+    """For each pair, its run. The members of a reference case are one group, as are copies."""
+    places: np.ndarray
+    """For each pair, the order of its start within its group."""
+    originals: np.ndarray
+    """For each frame, the first that it is a copy of, or else itself."""
     static_frames: np.ndarray
     scalars: np.ndarray
     """`(pair, scalar)`."""
@@ -97,7 +101,7 @@ class Pairs:
         return digest.hexdigest()
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Training and validation pairs that share no frame.
+        """Training and validation pairs that share no frame, and no copy of one.
 
         Whole runs are held out if there are enough, and otherwise the end of each run. If that
         would leave nothing to train on, nothing is held out.
@@ -106,13 +110,15 @@ class Pairs:
         if self.splits_in_time:
             held = np.zeros(len(self), bool)
             for group in groups:
-                starts = np.unique(self.frames[self.groups == group, 0])
+                own = self.groups == group
+                starts = np.unique(self.places[own])
                 late = starts[len(starts) - round(fraction * len(starts)) :]
-                held |= np.isin(self.frames[:, 0], late)
+                held |= own & np.isin(self.places, late)
         else:
             chosen = rng.permutation(groups)[: math.ceil(fraction * len(groups))]
             held = np.isin(self.groups, chosen)
-        touches = np.logical_or.reduce(np.isin(self.frames, self.frames[held]), axis=1)
+        frames = self.originals[self.frames]
+        touches = np.logical_or.reduce(np.isin(frames, frames[held]), axis=1)
         if touches.all():
             held = touches = np.zeros(len(self), bool)
         return self._only(~touches), self._only(held)
@@ -124,5 +130,5 @@ class Pairs:
         return self._only(rng.permutation(len(self)) < count)
 
     def _only(self, kept: np.ndarray) -> Self:
-        names = ("frames", "groups", "static_frames", "scalars")
+        names = ("frames", "groups", "places", "static_frames", "scalars")
         return replace(self, **{name: getattr(self, name)[kept] for name in names})
