@@ -167,3 +167,12 @@ def test_a_drawn_ensemble_is_read_only_on_its_own(tmp_path):
     with pytest.warns(ec.InputWarning, match="drawn.nc was drawn by a model"):
         assert read(sorted(tmp_path.iterdir())).counts == (1, 1, 12)
     assert read(tmp_path / "drawn.nc").counts == (1, 2, 3)
+
+
+def test_no_file_is_given_the_parameter_of_another():
+    first = trajectory(4).assign(Re=100.0)
+    later = trajectory(4, time=np.arange(4, 8)).assign(Re=200.0)
+    joined_up = ec.inspect([first, later])
+    assert (joined_up["runs"], list(joined_up["unused"])) == (1, ["Re"])
+    apart = ec.inspect([first, later.assign_coords(time=later.time + 10)])
+    assert (apart["runs"], apart["parameters"]) == (2, {"Re": [100, 200]})

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from eddycast.workflows.diagnose import diagnose
     from eddycast.workflows.evaluate import evaluate
     from eddycast.workflows.inspect import inspect
+    from eddycast.workflows.open import open
     from eddycast.workflows.report import figures, report
     from eddycast.workflows.sample import load, sample
     from eddycast.workflows.simulate import simulate
@@ -29,6 +30,7 @@ __all__ = [
     "figures",
     "inspect",
     "load",
+    "open",
     "report",
     "sample",
     "simulate",

@@ -44,7 +44,7 @@ def with_clock(dataset: xr.Dataset) -> xr.Dataset:
     if (name := best_of(fitting)) is not None:
         clock = fitting[name].to_base_variable().set_dims((axis,) if axis else ())
         clock.attrs.pop("bounds", None)
-        spent = [name, label, *(k for k, x in fitting.items() if is_dated(x))]
+        spent = [name, label, *(k for k, x in fitting.items() if is_dated(x) and k != "start_time")]
         dataset = without(dataset, spent).assign_coords({label: clock})
     if axis and not is_time(dataset, axis):
         dataset = dataset.drop_vars("time", errors="ignore").rename({axis: "time"})

@@ -13,7 +13,14 @@ from eddycast.core.errors import InputError
 from eddycast.data.dimensions import CASE_NAMES
 from eddycast.data.formats.arrays import NAMELESS
 from eddycast.data.paths import natural_key
-from eddycast.data.pieces import NUMBER, Piece, in_sequence, merged, shared_frames
+from eddycast.data.pieces import (
+    NUMBER,
+    Piece,
+    differing_constants,
+    in_sequence,
+    merged,
+    shared_frames,
+)
 
 # A restart's repeated frames may be off by this share of the change in one step.
 RESTART_TOLERANCE = 0.1
@@ -128,6 +135,8 @@ def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
     for before, after in itertools.pairwise(pieces):
         gap = _first_time(after) - _clock(before).max()
         if (gap <= 0 or shared_frames(before, after).size) and not _repeats(before, after):
+            return False
+        if not told and differing_constants(before, after) and gap > 1.5 * np.median(steps):
             return False
         # Among even steps a long gap is plain to see. Among uneven ones it would be learned.
         if not told and steps.size and gap > 2 * steps.max() and np.ptp(steps) > 0.15 * steps.max():

@@ -21,9 +21,11 @@ from eddycast.data.dimensions import (
     numeric_variables,
 )
 from eddycast.data.formats.lazy import joined
+from eddycast.data.parameters import _is_label
 from eddycast.data.timeline import Timeline
 
 NUMBER = re.compile(r"\d+(?:[-.]\d+)*")
+HAS_FRAME = "has_frame"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,19 @@ class Piece:
     def fields(self) -> frozenset[str]:
         with about(self.name):
             return frozenset(default_fields(self.dataset))
+
+    @cached_property
+    def constants(self) -> dict[str, bytes]:
+        """The numbers that hold for all of several frames, and so may be parameters."""
+        if self.dataset.sizes.get(self.time_dim, 1) < 2:
+            return {}
+        return {
+            str(name): np.float32(variable.values).tobytes()
+            for name, variable in self.dataset.data_vars.variables.items()
+            if not variable.ndim
+            and variable.dtype.kind in "biuf"
+            and not (is_dated(variable) or _is_label(str(name)))
+        }
 
     @property
     def run_labels(self) -> str:
@@ -118,6 +133,28 @@ def stacked(pieces: Sequence[Piece]) -> Piece:
     for variable in marked.values():
         variable.attrs = {"from_attribute": 1}
     return Piece(whole.name, whole.dataset.assign_coords(marked | clocks))
+
+
+def unstacked(piece: Piece) -> list[Piece]:
+    """The runs that `open` padded to one length, as they were. Neighbours alike stay together."""
+    dataset, time = piece.dataset, piece.time_dim
+    present = dataset.coords.variables.get(HAS_FRAME)
+    if present is None or present.dims[-1:] != (time,) or present.ndim > 2:
+        return [piece]
+    dataset, kept = dataset.drop_vars(HAS_FRAME), present.values.astype(bool)
+    if present.ndim == 1:
+        return [Piece(piece.name, dataset.isel({time: np.flatnonzero(kept)}))]
+    times = piece.valid_times.values if piece.valid_times else 0.0
+    rows = np.where(kept, times, np.inf)
+    edges = [0, *(1 + np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))), len(rows)]
+    return [
+        Piece(
+            f"{piece.name}, run {low}",
+            dataset.isel({present.dims[0]: slice(low, high), time: np.flatnonzero(kept[low])}),
+        )
+        for low, high in itertools.pairwise(edges)
+        if kept[low].any()
+    ] or [piece]
 
 
 def _run_axis(pieces: Sequence[Piece]) -> str:
@@ -174,6 +211,10 @@ def _units_of(times: Timeline) -> dict[str, str]:
     return {key: times.attrs[key] for key in ("units", "calendar") if key in times.attrs}
 
 
+def differing_constants(first: Piece, other: Piece) -> set[str]:
+    return {name for name, x in first.constants.items() if other.constants.get(name, x) != x}
+
+
 def shared_frames(before: Piece, after: Piece) -> np.ndarray:
     """`(frame, 2)`: where each has the times that both have, to rounding, in order of time."""
     assert before.times is not None
@@ -197,6 +238,8 @@ def in_sequence(pieces: Sequence[Piece]) -> Piece:
         if (dim in variable.dims if first.time_dim else name in first.fields)
     ]
     whole = _joined(pieces, dim, timed)
+    varying = {name for piece in pieces[1:] for name in differing_constants(first, piece)}
+    whole = replace(whole, dataset=whole.dataset.drop_vars(varying))
     if first.times is None or any(piece.times is None for piece in pieces):
         return whole
     labels, starts, fresh = [], [], []

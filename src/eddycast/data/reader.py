@@ -23,7 +23,7 @@ from eddycast.data.hints import hint, with_hints
 from eddycast.data.naming import by_channel, point_dims, with_named_axes
 from eddycast.data.options import DataOptions, ReadOptions, pick_frames
 from eddycast.data.paths import expand
-from eddycast.data.pieces import Piece, stacked
+from eddycast.data.pieces import Piece, stacked, unstacked
 from eddycast.data.series import Series
 from eddycast.data.timeline import Timeline
 
@@ -98,7 +98,7 @@ def open_pieces(
     with reading(pieces[0].name):
         split = options.split or (remembered.split if remembered.split == "variable" else None)
         need_times = not (like or options.lead == 0 or options.unconditional)
-        whole = combine(pieces, split, need_times)
+        whole = [run for piece in combine(pieces, split, need_times) for run in unstacked(piece)]
     kept = {NAMELESS, "start_time"}.union(*(piece.dataset.variables for piece in whole))
     for piece in pieces:
         for lost in piece.dataset.data_vars.keys() - kept:

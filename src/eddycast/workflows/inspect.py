@@ -19,6 +19,7 @@ from eddycast.data.reader import Source
 from eddycast.data.roles import read_roles
 from eddycast.data.series import Series, is_present
 from eddycast.data.task import Task
+from eddycast.data.unused import unused_files, unused_variables
 
 
 def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any) -> dict[str, Any]:
@@ -37,6 +38,10 @@ def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any
     everything, first = roles.outputs, roles.outputs[0]
     varying, constant = choose_parameters(everything, settings.parameters)
     fields, holes = _describe_values(everything)
+    unused = unused_variables(roles, [*varying, *constant])
+    # Meshes and images come with files that only serve others, such as pieces and labels.
+    if first.kind != "images" and not hint(first.dataset, "format"):
+        unused = unused_files(source) | unused
     return {
         "kind": "data",
         "fields": fields,
@@ -49,6 +54,7 @@ def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any
         "runs": sum(math.prod(series.counts[:2]) for series in everything),
         **_describe_times(everything),
         **learning,
+        "unused": unused,
     }
 
 

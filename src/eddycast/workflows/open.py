@@ -1,0 +1,21 @@
+"""Data as it will be read, as an xarray dataset."""
+
+from typing import Any
+
+import xarray as xr
+
+from eddycast.data.options import DataOptions
+from eddycast.data.reader import Source
+from eddycast.data.roles import read_roles
+from eddycast.data.whole import as_dataset
+
+
+def open(source: Source, **options: Any) -> xr.Dataset:
+    """Open data as `train` would read it with `options`. Values stay on disk until they are used.
+
+    Each field is `(run, member, time, *space)`, less the axes that the data lacks, with NaN in
+    empty cells. Inputs, static fields and parameters are kept, and other variables are left out.
+    Shorter runs end in NaN, and the coordinate `has_frame` then says which frames each run has.
+    """
+    settings = DataOptions.parse(options)
+    return as_dataset(read_roles(source, settings, None), settings)
