@@ -17,6 +17,8 @@ from prdc import compute_prdc
 import eddycast as ec
 from eddycast.data.options import DataOptions
 from eddycast.data.reader import read
+from eddycast.evaluation.sample_floors import coverage_floor, sliced_floor
+from eddycast.evaluation.samples import SampleReference, SampleScoring
 from eddycast.methods import METHODS
 from eddycast.metrics.distributions import coverage, frechet_distance, sliced_wasserstein
 
@@ -167,3 +169,25 @@ def test_the_symmetries_of_an_equation_do_not_move_its_states(files):
     assert not quick(files / "train.nc", unconditional=True).model.layout.symmetries
     asked = ec.inspect(files / "train.nc", unconditional=True, symmetries="shift:x")
     assert asked["symmetries"] == ["shift:x"]
+
+
+def test_the_frechet_floor_is_what_a_perfect_model_scores(monkeypatch):
+    monkeypatch.setattr(SampleReference, "_vectors", lambda _, x: torch.tensor(x))
+    real, drawn = np.random.default_rng(1).normal(size=(2, 2000, 384))
+    reference = SampleReference(real, "images", (), SampleScoring(), torch.device("cpu"))
+    ((floor,), (perfect,)) = reference.floors(2000)["images"], reference.scores(drawn)["images"]
+    assert floor["frechet_distance"] == pytest.approx(37.4, rel=0.02)
+    assert floor == pytest.approx(perfect, rel=0.02, abs=0.06)
+
+
+@pytest.mark.parametrize("count", [200, 800])
+def test_the_sliced_floor_is_what_a_perfect_model_scores(count):
+    points = torch.tensor(np.random.default_rng(1).normal(size=(4, 200 + count, 32)))
+    perfect = np.mean([sliced_wasserstein(x[200:], x[:200]) for x in points])
+    assert sliced_floor(points[0, :200], count) == pytest.approx(perfect, rel=0.12)
+
+
+def test_the_floor_of_precision_leaves_out_one_point_at_a_time():
+    real = torch.tensor(A[:40])
+    each = [coverage(real[i : i + 1], real[torch.arange(40) != i]) for i in range(40)]
+    assert coverage_floor(real, 40) == np.mean(each) < 1

@@ -1,6 +1,6 @@
 """Scores of unconditional samples against real ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from eddycast.data.series import Series, is_present
 from eddycast.evaluation.features import DEFAULT_MODEL, ImageFeatures
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
+from eddycast.evaluation.sample_floors import coverage_floor, frechet_floor, sliced_floor
 from eddycast.evaluation.scores import CaseScores, Scorer
 from eddycast.metrics import METRICS, distributions
 from eddycast.ops.device import Precision
@@ -78,14 +79,28 @@ class SampleReference:
         return self._between(self._vectors(samples), self._real_vectors)
 
     def floors(self, count: int) -> CaseScores:
-        """The scores of `count` further real samples, or if they are too few, of half of all."""
-        if self.kind == "fields":
-            return self._scorer.floors([self._match(self.real[:count])])
+        """The scores of `count` further real samples, or if they are too few, an estimate."""
+        if self.kind == "fields":  # only the number of members counts
+            members = np.broadcast_to(self.real[0], (count, *self.real.shape[1:]))
+            return self._scorer.floors([self._match(members)])
         spare, vectors = self.real[self.size : self.size + count], self._real_vectors
         if len(spare) == count:
             return self._between(self._vectors(spare), vectors)
-        part = min(count, len(vectors) // 2)
-        return self._between(vectors[:part], vectors[part:])
+        name = self._distance.__name__
+        if min(count, len(vectors) // 2) <= distributions.NEIGHBOURS:
+            return {self.kind: [dict.fromkeys((name, "precision", "recall"))]}
+        scores = {
+            name: (frechet_floor if self.kind == "images" else sliced_floor)(vectors, count),
+            "precision": coverage_floor(vectors, len(vectors)),
+            "recall": coverage_floor(vectors, count),
+        }
+        return {self.kind: [scores]}
+
+    @property
+    def _distance(self) -> Callable[[Tensor, Tensor], float]:
+        if self.kind == "images":
+            return distributions.frechet_distance
+        return distributions.sliced_wasserstein
 
     @property
     def _scorer(self) -> Scorer:
@@ -110,13 +125,8 @@ class SampleReference:
 
     def _between(self, drawn: Tensor, real: Tensor) -> CaseScores:
         enough = min(len(drawn), len(real)) > distributions.NEIGHBOURS
-        distance = (
-            distributions.frechet_distance
-            if self.kind == "images"
-            else distributions.sliced_wasserstein
-        )
         scores = {
-            distance.__name__: distance(drawn, real) if enough else None,
+            self._distance.__name__: self._distance(drawn, real) if enough else None,
             "precision": distributions.coverage(drawn, real) if enough else None,
             "recall": distributions.coverage(real, drawn) if enough else None,
         }
