@@ -1,4 +1,4 @@
-"""The verdict, the whole-field scores and everything else that a report shows."""
+"""The whole-field scores and everything else that a report shows."""
 
 import numpy as np
 import pytest
@@ -7,48 +7,11 @@ import torch
 from helpers import ensemble_of
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.ndimage import gaussian_filter
+from smooth_fields import draw
 
 import eddycast as ec
 from eddycast.metrics.fields import energy_score, structure_function, variogram_score
 from eddycast.metrics.spectra import energy_spectrum
-
-
-def blur(values, width):
-    return gaussian_filter(values, width, mode="wrap", axes=(-2, -1))
-
-
-def draw(seed, members=48):
-    """Three cases, each with its own mean, and members that vary on several scales."""
-    noise = np.random.default_rng(seed).normal(size=(2, 3, members, 1, 24, 24))
-    return MEAN + 4 * blur(noise[0], 2) + 0.6 * blur(noise[1], 0.7)
-
-
-MEAN = 12 * blur(np.random.default_rng(99).normal(size=(3, 1, 1, 24, 24)), 3)
-DEFECTS = {
-    "is biased": lambda x: x + 0.7,
-    "is biased: its mean": lambda x: x + 0.4 * (np.roll(MEAN, 9, -1) - MEAN),
-    "is too narrow": lambda x: MEAN + 0.6 * (x - MEAN),
-    "is too wide": lambda x: MEAN + 1.5 * (x - MEAN),
-    "is blurred": lambda x: blur(x, 1.5),
-    "is right at each point but wrong as a field": lambda x: np.random.default_rng(0).permuted(
-        x, axis=1
-    ),
-    "shows no defect": lambda x: x,
-}
-
-
-@pytest.mark.parametrize("claim", DEFECTS)
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_planted_defect_is_named_in_the_opening_sentence(claim, seed):
-    scores = ec.evaluate(ensemble_of(DEFECTS[claim](draw(seed))), ensemble_of(draw(seed + 10)))
-    assert scores["verdict"]["sentences"][0].startswith(f"The ensemble {claim}")
-
-
-@pytest.mark.parametrize("claim", [claim for claim in DEFECTS if "mean" not in claim])
-def test_one_true_outcome_is_enough_to_name_it(claim):
-    scores = ec.evaluate(ensemble_of(DEFECTS[claim](draw(2))), ensemble_of(draw(3, members=1)))
-    assert scores["verdict"]["sentences"][0].startswith(f"The ensemble {claim}")
 
 
 def test_the_verdict_says_down_to_which_scale_the_spectrum_holds():
@@ -69,8 +32,7 @@ def test_a_second_draw_is_calibrated_and_at_the_floor():
     for key in ("energy_score", "variogram_score", "rmse"):
         assert own[key] == pytest.approx(own["noise_floor"][key], rel=0.02)
         low, high = scores["intervals"]["fields"]["u"][key]
-        cases = [case["fields"]["u"][key] for case in scores["by_case"]]
-        assert min(cases) - 1e-12 <= low < own[key] < high <= max(cases) + 1e-12
+        assert 0.9 * own[key] < low < own[key] < high < 1.1 * own[key]
 
 
 def test_the_energy_and_variogram_scores_agree_with_scoringrules():

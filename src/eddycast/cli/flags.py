@@ -48,7 +48,12 @@ Gas = Annotated[Text, Option(help="Density,momenta,energy: keeps density and pre
 Minutes = Annotated[float | None, Option(help="Train for this long.")]
 Steps = Annotated[int | None, Option(help="Train for this many steps instead.")]
 Preset = Annotated[Text, Option(help="paper: the paper's networks and training.")]
-Climatology = Annotated[Path | None, Option(help="Training data, to score climatology too.")]
+Climatology = Annotated[
+    Path | None, Option(help="The training data, from which the simple baselines are drawn.")
+]
+Match = Annotated[
+    Text, Option(help="How cases are paired with the reference's runs: content (default) or order.")
+]
 Quantities = Annotated[
     list[str] | None,
     Option("--quantity", help='A number to follow, such as "gust=max(ux, x=0:0.5) > 1".'),

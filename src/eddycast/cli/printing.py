@@ -12,10 +12,12 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 def print_scores(scores: dict[str, Any]) -> None:
     from eddycast.evaluation.table import score_rows
+    from eddycast.evaluation.verdict import GRADES
 
     names = list(scores["fields"])
     if "verdict" in scores:
-        print(*scores["verdict"]["sentences"], "", sep="\n")
+        verdict = scores["verdict"]
+        print(f"Verdict: {GRADES[verdict['grade']].lower()}", *verdict["sentences"], "", sep="\n")
     for field in [*names, None] if len(names) > 1 else names:
         rows = score_rows({"ensemble": scores}, field)
         keys = [key for key in rows[0].cells if any(row.cells[key] != "n/a" for row in rows)]
@@ -28,8 +30,10 @@ def print_scores(scores: dict[str, Any]) -> None:
         print()
     for name in names if "by_lead" in scores else ():
         _print_by_lead(scores, name)
+    count = scores.get("independent_cases", scores["cases"])
+    independent = f" ({count} independent)" if count < scores["cases"] else ""
     print(
-        f"cases: {scores['cases']}, members: {scores['members']}, "
+        f"cases: {scores['cases']}{independent}, members: {scores['members']}, "
         f"reference members: {scores['reference_members']}"
     )
     if "features" in scores:
@@ -41,16 +45,18 @@ def print_scores(scores: dict[str, Any]) -> None:
 
 
 def _print_by_lead(scores: dict[str, Any], field: str) -> None:
-    from eddycast.evaluation.table import BASELINES, figure_text
+    from eddycast.evaluation.table import baselines_by_lead, figure_text
 
     own = ("crps", "rmse", "spread_skill")
-    baselines = [name for name in BASELINES if all(name in row for row in scores["by_lead"])]
     unit = f" ({scores['lead_units']})" if scores["lead_units"] else ""
-    table = [[f"{field}, by step", f"lead{unit}", *own, *(f"{name} crps" for name in baselines)]]
+    table = [[f"{field}, by step", f"lead{unit}", *own, "best baseline", "its crps"]]
     for row in scores["by_lead"]:
-        numbers = [row["fields"][field][key] for key in own]
-        numbers += [row[name]["fields"][field]["crps"] for name in baselines]
-        table.append([f"  {row['step']}", _text(row["lead_time"]), *map(figure_text, numbers)])
+        numbers = [figure_text(row["fields"][field][key]) for key in own]
+        known = baselines_by_lead([row], field)
+        best = min(known, key=known.__getitem__, default=None)
+        baseline = [best, figure_text(known[best][0])] if best else ["n/a"] * 2
+        lead = "n/a" if row["lead_time"] is None else _text(row["lead_time"])
+        table.append([f"  {row['step']}", lead, *numbers, *baseline])
     _print_table(table)
     print()
 
@@ -70,7 +76,10 @@ def print_description(description: Mapping[str, Any]) -> None:
     _print_table([header, *([name, *map(_text, field.values())] for name, field in fields.items())])
     print()
     for key, value in description.items():
-        if key not in ("fields", "kind") and value is not None:
+        if key == "unused":
+            for place, (name, reason) in enumerate(value.items()):
+                print(f"{'' if place else 'not used:':<17}{name}: {reason}")
+        elif key not in ("fields", "kind") and value is not None:
             print(f"{key.replace('_', ' ') + ':':<17}{_text(value)}")
 
 

@@ -1,21 +1,24 @@
 """The states that an ensemble is drawn from, and the labels of what is predicted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
 from pydantic import BeforeValidator, Field
 
-from eddycast.core.errors import InputError, about, unknown
+from eddycast.core.errors import InputError, about, unknown, warn
 from eddycast.core.options import listed, split_commas
 from eddycast.data.dimensions import Dimensions
 from eddycast.data.options import DataOptions, ReadOptions, pick_frames
 from eddycast.data.parameters import values_of
 from eddycast.data.pieces import Piece
-from eddycast.data.reader import Source, read
+from eddycast.data.reader import Source, read_all
 from eddycast.data.roles import static_series
-from eddycast.data.series import Series
+from eddycast.data.runs import Run, file_names, runs_of
+from eddycast.data.series import Index, Series
+from eddycast.data.sketch import COORDINATE, as_coordinate, sketch
 from eddycast.data.task import Task
 from eddycast.data.timeline import Timeline
 from eddycast.data.writer import frame_of
@@ -44,17 +47,21 @@ class StartOptions(ReadOptions):
 
 @dataclass(frozen=True)
 class Starts:
-    """Each output case is one case of the inputs at one of its frames."""
+    """Each output case is one run of the inputs at one of its frames."""
 
     task: Task
-    series: Series
-    static: Series | np.ndarray | None
+    runs: list[Run]
+    static: list[Run] | np.ndarray | None
+    """The static fields of each run, or those that all share."""
     cases: np.ndarray
+    """For each start, its run."""
     frames: np.ndarray
-    parameters: np.ndarray
-    """`(case, member, parameter)`, for the cases of the inputs."""
+    parameters: list[np.ndarray]
+    """For each run, `(member, parameter)`."""
     times: Timeline
     """`(start, 1 + rollout)`: the time of each start, and then those that are predicted."""
+    units: np.ndarray
+    """For each start, how many units of `times` make one of the model's."""
     tolerance: float
     mask: np.ndarray | None
     """`(input, *space)`: the cells that held a value in training. The others are not used."""
@@ -63,13 +70,18 @@ class Starts:
         return len(self.cases)
 
     @property
+    def series(self) -> Series:
+        """The first file's runs, whose grid all share."""
+        return self.runs[0].series
+
+    @property
     def rollout(self) -> int:
         return self.times.values.shape[1] - 1
 
-    @property
+    @cached_property
     def lead_times(self) -> np.ndarray:
         """`(start, rollout)`, in the model's units."""
-        return np.diff(self.times.values) / self.series.times.per_model_unit(self.task.lead)
+        return np.diff(self.times.values) / self.units[:, None]
 
     def given(self, cases: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The `states` and any static fields of these members, whose `cases` do not fall."""
@@ -82,37 +94,39 @@ class Starts:
     def states(self, start: int, members: np.ndarray) -> np.ndarray:
         """`(member, history, input, *space)`. Members cycle through those of the inputs."""
         past = self.frames[start] - max(1, self.task.lead.steps) * np.arange(self.task.history)
-        stored, places = np.unique(members % self.series.counts[1], return_inverse=True)
-        states = self.series.read(self.cases[start], stored, past)[0, places]
+        states = _cycled(self.runs[self.cases[start]], members, past)
         return states if self.mask is None else np.where(self.mask, states, np.nan)
 
     def _static_fields(self, start: int, members: np.ndarray) -> np.ndarray:
         """`(member, static, *space)`."""
-        static = self.static
-        if not isinstance(static, Series):
-            assert static is not None
-            return np.repeat(static[None], len(members), axis=0)
-        stored, places = np.unique(members % static.counts[1], return_inverse=True)
-        return static.read(self.cases[start] % static.counts[0], stored, 0)[0, places, 0]
+        if isinstance(self.static, list):
+            return _cycled(self.static[self.cases[start]], members, 0)[:, 0]
+        assert self.static is not None
+        return np.repeat(self.static[None], len(members), axis=0)
 
     def scalars(self, starts: np.ndarray, members: np.ndarray, step: int) -> np.ndarray:
-        own = self.parameters[self.cases[starts], members % self.series.counts[1]]
+        tables = (self.parameters[run] for run in self.cases[starts])
+        own = np.stack([x[member % len(x)] for x, member in zip(tables, members, strict=True)])
         if self.task.lead.span is None:
             return own
-        lead = np.diff(self.times.values[starts, step : step + 2])
-        return np.column_stack([lead / self.series.times.per_model_unit(self.task.lead), own])
+        return np.column_stack([self.lead_times[starts, step], own])
 
-    def frame(self) -> xr.Dataset:
-        """The coordinates and attributes of the ensemble."""
+    def frame(self, members: int | None = None) -> xr.Dataset:
+        """The coordinates and attributes of an ensemble with so many members."""
         times, values = self.times, self.times.values
-        coords = {"start_time": times.at(values[:, 0]).variable(("case",))}
+        coords = {"start_time": times.at(values[:, 0]).variable(("case",))} | self._origins()
         if (values == values[0]).all():
             coords["time"] = times.at(values[0, 1:]).variable(("time",))
         else:
             coords["valid_time"] = times.at(values[:, 1:]).variable(("case", "time"))
-            coords["source_case"] = xr.Variable("case", self.cases)
         for index, name in enumerate(self.task.parameters):
-            coords[name] = xr.Variable("case", self.parameters[self.cases, 0, index])
+            own = [self.parameters[run][:, index] for run in self.cases]
+            if any(np.ptp(x) for x in own):
+                coords[name] = xr.Variable(
+                    ("case", "member"), [np.resize(x, members or len(x)) for x in own]
+                )
+            else:
+                coords[name] = xr.Variable("case", [x[0] for x in own])
         same_axes = self.task.same_grid and self.task.inputs.dims == self.task.outputs.dims
         # What the training data declares of itself is no promise about these members.
         frame = frame_of(self.task.outputs).drop_attrs(deep=False)
@@ -121,6 +135,25 @@ class Starts:
             time_tolerance=self.tolerance,
             lead_steps=self.task.lead.steps,
         )
+
+    def _origins(self) -> dict[str, xr.Variable]:
+        """Where each case came from, so that it can be scored against the right run."""
+        names = np.array(file_names(self.runs))
+        found = {
+            "source": xr.Variable("case", names[self.cases]),
+            "source_case": xr.Variable("case", self.cases),
+        }
+        # At lead 0 the inputs are other data than the reference.
+        if self.task.lead.steps:
+            starts = zip(self.cases, self.frames, strict=True)
+            sketches = [sketch(self.runs[run].state(frame)) for run, frame in starts]
+            found[COORDINATE] = as_coordinate(sketches, self.series.layout)
+        return found
+
+
+def _cycled(run: Run, members: np.ndarray, frames: Index) -> np.ndarray:
+    stored, places = np.unique(members % run.members, return_inverse=True)
+    return run.read(stored, frames)[places]
 
 
 def no_starts(task: Task, options: StartOptions) -> Starts:
@@ -132,8 +165,8 @@ def no_starts(task: Task, options: StartOptions) -> Starts:
     series = Series(
         "nothing", xr.Dataset(), Dimensions(None, None, None, (), ()), task.inputs, times
     )
-    labels = times.at(np.zeros((1, 2)))
-    return Starts(task, series, None, first, first, np.empty((1, 1, 0)), labels, 0.0, None)
+    runs, labels = runs_of([series]), times.at(np.zeros((1, 2)))
+    return Starts(task, runs, None, first, first, [np.empty((1, 0))], labels, np.ones(1), 0.0, None)
 
 
 def choose_starts(
@@ -154,32 +187,46 @@ def choose_starts(
     if options.lead and options.lead_time:
         raise InputError("give either --lead or --lead-time, not both")
     reading = DataOptions(**dict(options.reading()), symmetries=())
-    series = read(inputs, reading, like=task.inputs, remembered=task.reading)
-    with about(series.name):
-        picked = _frames(series, task, options.start)
-        cases = np.repeat(np.arange(series.counts[0]), len(picked))
-        if len(cases) * options.rollout > 100 * MAX_ROLLOUT:
-            raise InputError(f"it would give over {100 * MAX_ROLLOUT:,} times; lower --rollout")
-        rows = range(series.counts[0] if series.times.values.ndim > 1 else 1)
-        found = [_labels(series.times.of_case(row), picked, task, options) for row in rows]
-        labels = np.concatenate([x for x, _ in found] * (series.counts[0] // len(found)))
-        return Starts(
-            task=task,
-            series=series,
-            static=_static(series, task, known_static),
-            cases=cases,
-            frames=np.tile(picked, series.counts[0]),
-            parameters=_parameters(series, task, options.parameters),
-            times=series.times.at(labels),
-            tolerance=found[0][1],
-            mask=mask,
-        )
+    everything = read_all(inputs, reading, like=task.inputs, remembered=task.reading)
+    first = everything[0]
+    lone = len(everything) == 1 and not (first.has_cases or first.has_members)
+    frames: list[np.ndarray] = []
+    labels, units, static, parameters, tolerance, count = [], [], [], [], 0.0, 0
+    for series in everything:
+        with about(series.name):
+            runs, picked = series.counts[0], _frames(series, task, options.start, lone)
+            count += runs * len(picked)
+            if count * options.rollout > 100 * MAX_ROLLOUT:
+                raise InputError(f"it would give over {100 * MAX_ROLLOUT:,} times; lower --rollout")
+            rows = range(runs if series.times.values.ndim > 1 else 1)
+            found = [_labels(series.times.of_case(row), picked, task, options) for row in rows]
+            own = np.concatenate([x for x, _ in found] * (runs // len(found)))
+            labels.append(first.times.converted(series.times.at(own)))
+            unit = np.array([0.0, series.times.per_model_unit(task.lead)])
+            units += [np.ptp(first.times.converted(series.times.at(unit)))] * len(own)
+            frames += [picked] * runs
+            tolerance = max(tolerance, found[0][1])
+            static += _static(series, task, known_static if not static else None)
+            parameters += list(_parameters(series, task, options.parameters))
+    if static and len(static) < len(frames):
+        raise InputError(f"{first.name} lacks the static fields that the other inputs have")
+    return Starts(
+        task=task,
+        runs=runs_of(everything),
+        static=static or known_static,
+        cases=np.repeat(np.arange(len(frames)), [len(x) for x in frames]),
+        frames=np.concatenate(frames),
+        parameters=parameters,
+        times=first.times.at(np.concatenate(labels)),
+        units=np.array(units),
+        tolerance=tolerance,
+        mask=mask,
+    )
 
 
-def _frames(series: Series, task: Task, start: str | None) -> np.ndarray:
+def _frames(series: Series, task: Task, start: str | None, lone: bool) -> np.ndarray:
     stride = max(1, task.lead.steps)
     first = (task.history - 1) * stride
-    lone = not (series.has_cases or series.has_members)
     default = f"{first}:" if not task.lead.steps else "-1" if lone else str(first)
     needs = f"the model needs {task.history} frames, {stride} steps apart, up to each start"
     if series.counts[2] <= first:
@@ -194,6 +241,12 @@ def _frames(series: Series, task: Task, start: str | None) -> np.ndarray:
         steps = -np.diff(past) / series.times.per_model_unit(task.lead)
         if not np.allclose(steps, task.lead.time, rtol=task.lead.jitter + 0.01, atol=0):
             raise InputError(f"{needs}, and its time step is not the model's; resample it")
+    if start is None and picked[0] > first:
+        last = series.times.label(series.times.values[-1])
+        warn(
+            f"{series.name} is one run, so the ensemble starts from its last frame, at time "
+            f"{last}; to score it against this run, start earlier, as with --start {first}"
+        )
     return picked
 
 
@@ -215,11 +268,12 @@ def _labels(
     return times.values[stored] + usual * (places - stored), 0.0
 
 
-def _static(series: Series, task: Task, known: np.ndarray | None) -> Series | np.ndarray | None:
+def _static(series: Series, task: Task, known: np.ndarray | None) -> list[Run]:
+    """The static fields of each run, or none if the `known` ones serve."""
     names = tuple(field.name for field in task.static)
     missing = [name for name in names if name not in series.dataset.data_vars]
     if len(missing) == len(names) and (known is not None or not names):
-        return known
+        return []
     if missing:
         raise InputError(f"it lacks the static field {missing[0]}, which the model needs")
     options = DataOptions(fields=names, symmetries=())
@@ -228,7 +282,7 @@ def _static(series: Series, task: Task, known: np.ndarray | None) -> Series | np
         task.outputs.model_copy(update={"fields": task.static})
     ):
         raise InputError(f"{difference}; use the same units")
-    return static
+    return runs_of([static]) * (series.counts[0] // static.counts[0])
 
 
 def _parameters(series: Series, task: Task, given: dict[str, float]) -> np.ndarray:

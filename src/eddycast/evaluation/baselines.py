@@ -1,79 +1,262 @@
-"""The forecasts that need no model: persistence and climatology."""
+"""The forecasts that need no model, against which an ensemble must earn its cost."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from eddycast.core.errors import InputError
-from eddycast.data.series import Series, is_present
+from eddycast.data.runs import Run
+from eddycast.data.series import is_present
+from eddycast.data.timeline import MONTH_TOLERANCE, Timeline
 from eddycast.evaluation.matching import Match, Matching
 from eddycast.evaluation.members import Members
 from eddycast.ops.noise import Stream, keyed_rng
 
-LEAST_PAST_FRAMES = 8
+BASELINES = {
+    "persistence": "persistence",
+    "climatology": "climatology",
+    "seasonal": "the same hour or season",
+    "recent": "the last few frames",
+    "increments": "persistence plus past increments",
+    "other_cases": "the other cases' outcomes",
+}
+"""Each one's key in the scores, and its name in a sentence."""
+
+MEMBERS, LEAST_MEMBERS, LEAST_PAST_FRAMES, RECENT_FRAMES = 16, 3, 8, 8
+MOST_TRAJECTORIES, CACHE_BYTES = 64, 2**25
+DAY = 86400.0
+SEASON = 6.5 * DAY
+YEAR_DAYS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
+
+Frame = tuple[Run, int, int]
+"""A run, one of its frames and one of its members."""
 
 
-def persistence(matches: Sequence[Match]) -> list[Match] | None:
-    """Every ensemble replaced by its starts, if the reference has them all."""
-    found = [
-        replace(match, ensemble=match.start)
-        for match in matches
-        if match.start is not None and is_present(match.start.read(slice(1)))[0]
-    ]
-    return found if len(found) == len(matches) else None
+@dataclass(frozen=True, eq=False)
+class Past:
+    """The frames that a simple forecast may learn from: the first `stop` of each of these runs."""
 
+    runs: Sequence[Run]
+    stop: int | None = None
 
-@dataclass(frozen=True)
-class Climatology:
-    """End states at random, from the first `frames` frames of each run of `everything`."""
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.cumsum([0, *(run.members for run in self.runs)])
 
-    everything: Sequence[Series]
-    lead_steps: int
-    seed: int
-    frames: int | None = None
+    @cached_property
+    def seconds(self) -> float:
+        """The time from its first frame to its last, or 0 if it has no dates."""
+        if not all(run.times.has_dates for run in self.runs):
+            return 0.0
+        return float(np.ptp([run.times.absolute[: self.stop][[0, -1]] for run in self.runs]))
 
-    @classmethod
-    def of_the_past(cls, matching: Matching, seed: int) -> "Climatology | None":
-        """From the reference itself, up to the first start, if it has enough frames there."""
-        frames = int(matching.start_frames.min()) + 1
-        return cls([matching.reference], 0, seed, frames) if frames >= LEAST_PAST_FRAMES else None
-
-    def instead(self, matches: Sequence[Match]) -> list[Match]:
-        """Every ensemble replaced by as many states, the same for every case."""
-
-        @lru_cache(maxsize=1)
-        def states(step: int) -> Members:
-            return self._states(len(matches[0].ensemble), self.lead_steps * (step + 1))
-
-        return [replace(match, ensemble=states(match.step)) for match in matches]
-
-    def _states(self, count: int, lead: int) -> Members:
-        """Frames at least `lead` into their run, or the last ones of shorter runs."""
-        lengths = [min(series.counts[2], self.frames or 2**62) for series in self.everything]
-        boxes = [
-            (*series.counts[:2], max(1, length - lead))
-            for series, length in zip(self.everything, lengths, strict=True)
+    def shuffled(
+        self, fitting: Callable[[Run, int], np.ndarray], count: int, rng: np.random.Generator
+    ) -> list[Frame]:
+        """Pick a few times `count` frames at random, among the `fitting(run, length)` ones."""
+        total = int(self._edges[-1])
+        chosen = rng.choice(total, min(total, max(MOST_TRAJECTORIES, 2 * count)), replace=False)
+        owners = np.searchsorted(self._edges, chosen, side="right") - 1
+        frames = [fitting(self.runs[i], min(len(self.runs[i]), self.stop or 2**62)) for i in owners]
+        places = np.repeat(np.arange(len(frames)), [len(x) for x in frames])
+        flat, members = np.concatenate(frames), chosen - self._edges[owners]
+        return [
+            (self.runs[owners[places[i]]], int(flat[i]), int(members[places[i]]))
+            for i in rng.choice(len(flat), min(len(flat), 4 * count), replace=False)
         ]
-        edges = np.cumsum([0, *(np.prod(box) for box in boxes)])
 
-        def read(index: int) -> np.ndarray:
-            part = int(np.searchsorted(edges, index, side="right")) - 1
-            case, member, frame = map(int, np.unravel_index(index - edges[part], boxes[part]))
-            return self.everything[part].read(case, member, lengths[part] - boxes[part][2] + frame)[
-                0, 0
-            ]
 
-        picks: list[int] = []
-        for index in keyed_rng(self.seed, Stream.CLIMATOLOGY).permutation(edges[-1]):
-            picks += [index] if is_present(read(index))[0] else []
-            if len(picks) == count:
-                break
-        if not picks:
-            raise InputError(f"{self.everything[0].name} has no whole frame for a climatology")
+class Baselines:
+    """Without `training` data, a case's past is its own run up to that run's first start."""
+
+    def __init__(self, matching: Matching, training: Sequence[Run] | None, seed: int) -> None:
+        self._matching, self._seed = matching, seed
+        lead = matching.ensemble.number("lead_steps")
+        self._lead_steps = 1 if lead is None else max(0, int(lead))
+        room = max(2, CACHE_BYTES // matching.runs[0].series.frame_bytes)
+        self._state = lru_cache(room)(Run.state)
+        self._climatology = lru_cache(1)(self._end_states)
+        known = np.where(matching.frames >= 0, matching.frames, 2**62).min(axis=1)
+        known = np.where(matching.start_frames >= 0, matching.start_frames + 1, known)
+        stops: dict[Run, int] = {}
+        for run, stop in zip(matching.runs, known.tolist(), strict=True):
+            stops[run] = min(stop, stops.get(run, stop))
+        shared = None if training is None else Past(training)
+        self._pasts: dict[Run, Past | None] = {}
+        for run, stop in stops.items():
+            own = Past([run], stop) if stop >= LEAST_PAST_FRAMES else None
+            # Training data that is the scored record itself must not show the outcomes.
+            record = training[0] if training and len(training) == 1 and stop < len(run) else None
+            is_scored = own and record and _holds(record, run, stop)
+            self._pasts[run] = own if shared is None or is_scored else shared
+
+    def of(
+        self, match: Match, others: Sequence[Match] = (), only: Collection[str] = BASELINES
+    ) -> dict[str, Match]:
+        """Put each baseline that the data allows in place of the ensemble.
+
+        `others` are the cases at the same lead time, whose outcomes stand in for a missing past.
+        """
+        matching = self._matching
+        run, start = matching.runs[match.case], int(matching.start_frames[match.case])
+        frame, past = int(matching.frames[match.case, match.step]), self._pasts[run]
+        rng = keyed_rng(self._seed, Stream.CLIMATOLOGY, match.case)
+        makers: dict[str, Callable[[], Members | None]] = {}
+        if match.start is not None and is_present(self._state(run, start, 0)[None])[0]:
+            makers["persistence"] = lambda: match.start
+            if start + 1 >= RECENT_FRAMES and run.members == 1:
+                window = [(run, start - back, 0) for back in range(RECENT_FRAMES)]
+                makers["recent"] = partial(self._members, window)
+            if past:
+                makers["increments"] = partial(self._increments, past, run, start, frame, rng)
+        if past:
+            # Runs that start from an initial condition have not left it at their first frames.
+            skipped = 0 if past.stop else self._lead_steps * (match.step + 1)
+            makers["climatology"] = partial(self._climatology, past, len(match.ensemble), skipped)
+            if cycles := _cycles(past, run.times):
+                alike = _same_phase(run.times.absolute[frame], cycles)
+                makers["seasonal"] = lambda: self._members(past.shuffled(alike, MEMBERS, rng))
+        else:
+            makers["other_cases"] = partial(self._other_outcomes, run, others, rng)
+        return {
+            name: matching.instead(match, _without_holes(members))
+            for name in only
+            if name in makers and (members := makers[name]())
+        }
+
+    def _whole(self, frames: Sequence[Frame], most: int) -> list[Frame]:
+        found: list[Frame] = []
+        for frame in frames:
+            if len(found) < most and is_present(self._state(*frame)[None])[0]:
+                found.append(frame)
+        return found
+
+    def _members(
+        self, frames: Sequence[Frame], most: int = MEMBERS, least: int = LEAST_MEMBERS
+    ) -> Members | None:
+        whole = self._whole(frames, most)
+        if len(whole) < least:
+            return None
         return Members(
-            lambda members: np.concatenate([read(index) for index in picks[members]]),
-            len(picks),
-            self.everything[0].frame_shape,
-        ).loaded()
+            lambda picks: np.stack([self._state(*frame) for frame in whole[picks]]),
+            len(whole),
+            whole[0][0].series.frame_shape,
+        )
+
+    def _end_states(self, past: Past, count: int, skipped: int) -> Members:
+        """As many states as the ensemble has members, the same for every case."""
+        count, rng = max(count, LEAST_PAST_FRAMES), keyed_rng(self._seed, Stream.CLIMATOLOGY)
+        frames = past.shuffled(lambda _, n: np.arange(min(skipped, n - 1), n), count, rng)
+        members = self._members(frames, count, 1)
+        if members is None:
+            raise InputError(f"{past.runs[0].series.name} has no whole frame for a climatology")
+        return members
+
+    def _increments(
+        self, past: Past, run: Run, start: int, end: int, rng: np.random.Generator
+    ) -> Members | None:
+        """The start plus past changes over the same time, from the same hour or season if any."""
+        begin, duration = run.times.absolute[start], np.ptp(run.times.absolute[[start, end]])
+
+        @lru_cache(MOST_TRAJECTORIES)
+        def ends(other: Run) -> np.ndarray:
+            return _frames_later(other.times, run.times, duration, end - start)
+
+        def same_time(other: Run, length: int) -> np.ndarray:
+            return np.flatnonzero(np.isclose(other.times.absolute[:length], begin))
+
+        def anywhere(_: Run, length: int) -> np.ndarray:
+            return np.arange(length)
+
+        cycles = _cycles(past, run.times)
+        alike = _same_phase(begin, cycles) if cycles else same_time
+        for fitting in (anywhere,) if run.times.has_dates and not cycles else (alike, anywhere):
+
+            def with_end(
+                other: Run, length: int, pick: Callable[[Run, int], np.ndarray] = fitting
+            ) -> np.ndarray:
+                frames = pick(other, length)
+                return frames[(ends(other)[frames] > frames) & (ends(other)[frames] < length)]
+
+            changes: list[np.ndarray] = []
+            for other, frame, member in past.shuffled(with_end, MEMBERS, rng):
+                later = self._state(other, int(ends(other)[frame]), member)
+                change = later - self._state(other, frame, member)
+                changes += [change] if is_present(change[None])[0] else []
+                if len(changes) == MEMBERS:
+                    break
+            if len(changes) >= LEAST_MEMBERS:
+                starts = [self._state(run, start, j % run.members) for j in range(len(changes))]
+                return Members.of(np.stack(starts) + np.nan_to_num(changes))
+        return None
+
+    def _other_outcomes(
+        self, run: Run, others: Sequence[Match], rng: np.random.Generator
+    ) -> Members | None:
+        matching = self._matching
+        picks = rng.choice(len(others), min(len(others), 2 * MEMBERS), replace=False)
+        frames = {
+            matching.runs[x.case]: int(matching.frames[x.case, x.step])
+            for x in (others[pick] for pick in picks)
+        }
+        return self._members([(x, frame, 0) for x, frame in frames.items() if x is not run])
+
+
+def _holds(record: Run, run: Run, frame: int) -> bool:
+    """Whether `record` has this frame of `run`, at the same place or time."""
+    if record.times.labelled and run.times.labelled and record.times.units == run.times.units:
+        place = int(np.abs(record.times.absolute - run.times.absolute[frame]).argmin())
+    else:
+        place = min(frame, len(record) - 1)
+    return np.array_equal(record.state(place), run.state(frame), equal_nan=True)
+
+
+def _cycles(past: Past, times: Timeline) -> list[tuple[float, float]]:
+    """The day and the year, as far as the past resolves and spans them, each with a window."""
+    if not (past.seconds and times.has_dates):
+        return []
+    own = past.runs[0].times
+    step = float(np.ptp(own.at(np.array([0, own.step])).absolute))
+    year = DAY * YEAR_DAYS.get(times.calendar, 365.2425)
+    windows = (DAY, 0.49 * step), (year, max(SEASON, 0.49 * step))
+    return [x for x in windows if step < 0.75 * x[0] and past.seconds + 2 * step >= x[0]]
+
+
+def _same_phase(
+    moment: float, cycles: Sequence[tuple[float, float]]
+) -> Callable[[Run, int], np.ndarray]:
+    def frames(run: Run, length: int) -> np.ndarray:
+        gaps = run.times.absolute[:length] - moment
+        near = [
+            np.abs((gaps + cycle / 2) % cycle - cycle / 2) <= window for cycle, window in cycles
+        ]
+        return np.flatnonzero(np.all(near, axis=0))
+
+    return frames
+
+
+def _frames_later(times: Timeline, like: Timeline, duration: float, frames: int) -> np.ndarray:
+    """For each frame the one `duration` later, or -1. Without clocks, that is `frames` later."""
+    if not (times.labelled and like.labelled and times.units == like.units):
+        return np.arange(len(times.values)) + frames
+    unit = float(np.ptp(times.at(np.array([0.0, 1.0])).absolute))
+    slack = MONTH_TOLERANCE * min(times.step * unit, duration)
+    return times.locate(times.at(times.values + duration / unit), slack)
+
+
+def _without_holes(members: Members) -> Members:
+    """Fill the cells that a state lacks, as where another run's body stood, from the others."""
+
+    def read(picks: slice) -> np.ndarray:
+        values = members.read(picks)
+        return np.where(np.isnan(values), filling(), values) if np.isnan(values).any() else values
+
+    @lru_cache(1)
+    def filling() -> np.ndarray:
+        some = np.ma.masked_invalid(members.read(slice(MEMBERS)))
+        means = some.mean(axis=(0, *range(2, some.ndim)), keepdims=True).filled(0)
+        return np.where(some.count(axis=0) > 0, some.mean(axis=0).filled(0), means)
+
+    return Members(read, len(members), members.shape)

@@ -38,7 +38,8 @@ class Details:
         longest = max(self.layout.shape) // 2
         return sorted({round(x) for x in np.geomspace(1, longest, 10)})
 
-    def of(self, matches: Sequence[Match]) -> dict[str, Any]:
+    def of(self, matches: Sequence[Match], independent: int) -> dict[str, Any]:
+        """Standard errors are those of so many `independent` cases."""
         totals: list[Sums] = [{} for _ in self.layout.fields]
         head = slice(most_members(self.layout))
         for match in matches:
@@ -50,7 +51,7 @@ class Details:
                 ).items():
                     total[key] = total.get(key, 0) + values / len(matches)
         return {
-            name: self._finish(x, len(matches), len(ensemble))
+            name: self._finish(x, independent, len(ensemble))
             for name, x in zip(self.layout.names, totals, strict=True)
         }
 

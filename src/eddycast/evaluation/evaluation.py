@@ -2,12 +2,12 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator
 
 from eddycast.core.errors import InputError, about, unknown
@@ -16,25 +16,30 @@ from eddycast.core.layout import LAWS, Layout
 from eddycast.core.options import Names, Seed, listed
 from eddycast.data.options import DataOptions, LawOptions, ReadOptions
 from eddycast.data.reader import Source, read, read_all
+from eddycast.data.runs import Run, file_names, runs_of
 from eddycast.data.series import Series
-from eddycast.evaluation.baselines import Climatology, persistence
+from eddycast.evaluation.baselines import BASELINES, Baselines
 from eddycast.evaluation.details import Details, most_members
-from eddycast.evaluation.intervals import bootstrap
-from eddycast.evaluation.matching import Match, Matching, match_cases
-from eddycast.evaluation.physics import check_laws
+from eddycast.evaluation.intervals import intervals
+from eddycast.evaluation.leads import Leads, dependence_of, shared_scores
+from eddycast.evaluation.matching import Match, MatchBy, Matching, match_cases
+from eddycast.evaluation.physics import holding
 from eddycast.evaluation.quantities import (
     Custom,
     default_quantities,
     distributions,
     users_quantities,
 )
+from eddycast.evaluation.remarks import remarks
 from eddycast.evaluation.samples import SampleScoring
 from eddycast.evaluation.scores import Scorer, summarize
-from eddycast.evaluation.verdict import verdict
+from eddycast.evaluation.verdict import Verdict
 from eddycast.metrics import FIELD_METRICS, METRICS, SKILL_METRICS
 from eddycast.ops.team import Team
 
 BY_LEAD = {"crps": METRICS["crps"], **SKILL_METRICS}
+FULLY_SCORED = ("persistence", "climatology")
+"""The other baselines get only the scores of `BY_LEAD`."""
 
 
 class EvaluateOptions(ReadOptions, LawOptions, SampleScoring, Hardware):
@@ -43,6 +48,8 @@ class EvaluateOptions(ReadOptions, LawOptions, SampleScoring, Hardware):
     fields: Names | None = None
     unconditional: bool = False
     """Compare them as sets of samples. Images, points and eddycast's samples need no flag."""
+    match: MatchBy = "content"
+    """With `order`, the k-th case belongs to the reference's k-th run, whatever each holds."""
     details: bool = True
     """Without them there are only the scores, several times sooner."""
     quantities: Annotated[
@@ -50,13 +57,14 @@ class EvaluateOptions(ReadOptions, LawOptions, SampleScoring, Hardware):
         BeforeValidator(lambda x: x if isinstance(x, Mapping) else listed(x)),
     ] = ()
     seed: Seed = 0
-    """For the noise floor's splits, the bootstrap and climatology's members."""
+    """For the noise floor's splits, the verdict's tests and the baselines' members."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
     matching: Matching
-    climatology: Climatology | None
+    training: list[Run] | None
+    """The data that the baselines learn from, if the user named any."""
     settings: EvaluateOptions
     team: Team
     """It computes the `scores`."""
@@ -76,14 +84,11 @@ class Evaluation:
         # The ensemble's file says how the model's own data was read.
         stored = {key: drawn.dataset.attrs.get(f"read_{key}") for key in ReadOptions.model_fields}
         given = settings.reading().model_dump(exclude_none=True)
-        reading, layout = ReadOptions.parse(stored | given), drawn.layout
-        matching = match_cases(drawn, read(reference, plain, layout, reading, crop=True))
-        if training is None:
-            return cls(matching, Climatology.of_the_past(matching, settings.seed), settings, team)
-        runs = read_all(training, plain, layout, reading, crop=True)
-        lead = drawn.number("lead_steps")
-        steps = 1 if lead is None else max(0, int(lead))
-        return cls(matching, Climatology(runs, steps, settings.seed), settings, team)
+        alike = partial(read_all, options=plain, like=drawn.layout, crop=True)
+        reading = ReadOptions.parse(stored | given)
+        matching = match_cases(drawn, alike(reference, remembered=reading), settings.match)
+        past = None if training is None else runs_of(alike(training, remembered=reading))
+        return cls(matching, past, settings, team)
 
     @property
     def ensemble(self) -> Series:
@@ -92,7 +97,7 @@ class Evaluation:
     @cached_property
     def layout(self) -> Layout:
         """The reference's, with the laws that the user names."""
-        layout, asked = self.matching.reference.layout, self.settings
+        layout, asked = self.matching.layout, self.settings
         laws = {law: getattr(asked, law) for law in LAWS if getattr(asked, law) is not None}
         for name in {name for names in laws.values() for name in names} - set(layout.names):
             raise unknown("field", name, layout.names)
@@ -101,71 +106,98 @@ class Evaluation:
         return layout.model_copy(update=laws)
 
     @cached_property
+    def finite(self) -> Matching:
+        """The matching up to any step at which members have lost their values."""
+        return self.matching.before(self._leads.end)
+
+    @cached_property
     def matches(self) -> list[Match]:
-        return self.matching.last()
+        return self.finite.last()
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        metrics = METRICS | SKILL_METRICS | (FIELD_METRICS if self.settings.details else {})
+        most = most_members(self.layout)
+        return Scorer(self.layout.names, metrics, self.team, self.settings.seed, most)
+
+    @cached_property
+    def _baselines(self) -> Baselines:
+        return Baselines(self.matching, self.training, self.settings.seed)
+
+    @cached_property
+    def _leads(self) -> Leads:
+        scorer, details = replace(self._scorer, metrics=BY_LEAD), self.settings.details
+        with about(self.ensemble.name):
+            return Leads(self.matching, self._baselines, scorer, self.layout, details)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        units = self.ensemble.times.attrs.get("units", "").partition(" since ")[0]
+        trained = float(np.mean(self.ensemble.dataset.coords.get("trained_on", 0)))
+        return Verdict(self._leads, self.layout, self.matching.steps > 1, units, trained)
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        ensemble, matches, settings = self.ensemble, self.matches, self.settings
+        """Everything that `evaluate` returns. A number that overflows is None, as JSON needs."""
+        with np.errstate(over="ignore"):
+            return _finite_or_none(self._scores())
+
+    def _scores(self) -> dict[str, Any]:
+        ensemble, settings, scorer = self.ensemble, self.settings, self._scorer
         quantities = users_quantities(settings.quantities, self.layout)
-        metrics = METRICS | SKILL_METRICS | (FIELD_METRICS if settings.details else {})
-        most = most_members(self.layout)
-        scorer = Scorer(self.layout.names, metrics, self.team, settings.seed, most)
+        matches, leads = self.matches, self._leads
         with about(ensemble.name):
             cases = scorer.scores(matches)
-        scores = summarize(cases, scorer.floors(matches)) | self._baselines(scorer, matches)
+        dependence = dependence_of(self.matching, matches)
+        scores = summarize(cases, scorer.floors(matches)) | self._baseline_scores()
         scores |= {
             "cases": len(matches),
-            "cases_without_reference": ensemble.counts[0] - len(matches),
+            "independent_cases": dependence.independent,
+            "cases_without_reference": len(self.matching.cases) - len(matches),
             "members": len(matches[0].ensemble),
             "reference_members": len(matches[0].reference),
             "network_calls": ensemble.number("network_calls"),
             "sampling_seconds": ensemble.number("sampling_seconds"),
+            "warnings": str(ensemble.dataset.attrs.get("warnings", "")).splitlines(),
         }
-        if ensemble.counts[2] > 1:
-            steps = filter(None, map(self.matching.at, range(ensemble.counts[2])))
-            scores["by_lead"] = [self._at_lead(replace(scorer, metrics=BY_LEAD), x) for x in steps]
-            scores["lead_units"] = ensemble.times.attrs.get("units", "").partition(" since ")[0]
+        if self.matching.steps > 1:
+            scores["by_lead"] = [lead.scores for lead in leads.leads]
+            scores["lead_units"] = self.verdict.lead_units
         if not settings.details:
             return scores
+        files = file_names([self.matching.runs[match.case] for match in matches])
         scores |= {
-            "intervals": bootstrap(cases, settings.seed),
+            "intervals": intervals(cases, dependence),
             "by_case": [
-                {"case": match.case, "time": match.time, "fields": {x: cases[x][i] for x in cases}}
+                {"case": match.case, "reference": files[i], "time": match.time}
+                | {"fields": {name: cases[name][i] for name in cases}}
                 for i, match in enumerate(matches)
             ],
+            "physics": holding(leads.laws, self.layout),
         }
         quantities += default_quantities(matches[0], self.layout)
         studies: dict[str, Callable[[], Any]] = {
-            "details": partial(Details(self.layout, settings.seed).of, matches),
-            "physics": partial(check_laws, matches, self.layout),
+            "details": partial(
+                Details(self.layout, settings.seed).of, matches, dependence.independent
+            ),
             "quantities": partial(distributions, quantities, matches),
         }
         scores |= zip(studies, self.team.map(operator.call, list(studies.values())), strict=True)
-        return scores | {"verdict": verdict(scores, min(self.layout.shape))}
+        notes = remarks(scores, min(self.layout.shape))
+        return scores | {"verdict": self.verdict.as_dict(notes, scores["warnings"])}
 
-    def _at_lead(self, scorer: Scorer, matches: Sequence[Match]) -> dict[str, Any]:
-        times = [match.lead_time for match in matches if match.lead_time is not None]
-        with about(self.ensemble.name):
-            scores = summarize(scorer.scores(matches), scorer.floors(matches))
-        return {
-            "step": matches[0].step + 1,
-            "lead_time": math.fsum(times) / len(times) if times else None,
-            "cases": len(matches),
-            **scores,
-            **self._baselines(scorer, matches),
-        }
+    def _baseline_scores(self) -> dict[str, Any]:
+        latest = [self._leads.latest[match.case] for match in self.matches]
+        found = shared_scores(self.layout.names, latest)
+        for name in found.keys() & FULLY_SCORED:
+            instead = [self._baselines.of(match, only=[name])[name] for match in self.matches]
+            found[name] = self._scorer.scores(instead)
+        return {name: summarize(found[name]) for name in BASELINES if name in found}
 
-    def _baselines(self, scorer: Scorer, matches: Sequence[Match]) -> dict[str, Any]:
-        scores = {}
-        if unchanged := persistence(matches):
-            # A start may have holes that the outcome lacks.
-            with suppress(InputError):
-                scores["persistence"] = summarize(scorer.scores(unchanged))
-        if self.climatology:
-            try:
-                scores["climatology"] = summarize(scorer.scores(self.climatology.instead(matches)))
-            except InputError as error:
-                if self.climatology.frames is None:
-                    raise InputError(f"the climatology: {error}") from None
-        return scores
+
+def _finite_or_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite_or_none(x) for key, x in value.items()}
+    if isinstance(value, list):
+        return [_finite_or_none(x) for x in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,14 +1,23 @@
 """Which frames of an ensemble and of its reference are compared."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 
 from eddycast.core.errors import InputError, about
+from eddycast.core.layout import Layout
+from eddycast.data.runs import Run, name_of, runs_of
 from eddycast.data.series import Series, is_present
 from eddycast.data.timeline import Timeline
+from eddycast.evaluation.angles import periods_of, unwrapped
+from eddycast.evaluation.identity import Identities
 from eddycast.evaluation.members import Members
+
+MatchBy = Literal["content", "order"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +26,7 @@ class Match:
 
     case: int
     step: int
-    """Its place among the ensemble's times."""
+    """Its place among the case's times."""
     time: str
     ensemble: Members
     reference: Members
@@ -31,14 +40,34 @@ class Match:
 class Matching:
     """A case that shares no time with the reference is left out."""
 
-    ensemble: Series
-    reference: Series
-    cases: np.ndarray
-    """For each case, that of the reference."""
+    cases: Sequence[Run]
+    runs: Sequence[Run]
+    """For each case, its run of the reference."""
+    reference_name: str
     frames: np.ndarray
-    """`(case, step)`: the reference's frame, or -1 if it has none."""
+    """`(case, step)`: the run's frame, or -1 if it has none."""
     start_frames: np.ndarray
     start_times: np.ndarray | None
+
+    @property
+    def ensemble(self) -> Series:
+        return self.cases[0].series
+
+    @property
+    def reference(self) -> Series:
+        return self.runs[0].series
+
+    @property
+    def layout(self) -> Layout:
+        """The reference's, with the laws that it declares."""
+        return self.runs[0].series.layout
+
+    @property
+    def steps(self) -> int:
+        return self.frames.shape[1]
+
+    def before(self, step: int) -> Self:
+        return replace(self, frames=np.where(np.arange(self.steps) < step, self.frames, -1))
 
     def last(self) -> list[Match]:
         """Each case at the last time that both hold."""
@@ -47,8 +76,8 @@ class Matching:
         matches = [match for match in latest if match]
         if not matches:
             raise InputError(
-                f"{self.ensemble.name}: it shares no time with {self.reference.name}; "
-                "check --start and --lead"
+                f"{self.ensemble.name}: it shares no time with {self.reference_name}; "
+                "draw it from an earlier --start, or check --lead"
             )
         return matches
 
@@ -59,51 +88,79 @@ class Matching:
     def of_case(self, case: int) -> list[Match]:
         return list(self._known(case, np.flatnonzero(self.frames[case] >= 0)))
 
+    def instead(self, match: Match, members: Members) -> Match:
+        """Return `match` with other members in place of the ensemble's."""
+        ours, theirs = unwrapped(members, match.reference, self._periods)
+        return replace(match, ensemble=ours, reference=theirs)
+
+    def series_of(self, matches: Sequence[Match]) -> list[list[int]]:
+        """Group the places in `matches` by their run, each group in the order of time."""
+        groups = defaultdict(list)
+        for place in np.argsort([self.frames[x.case, x.step] for x in matches], stable=True):
+            groups[self.runs[matches[place].case]].append(int(place))
+        return list(groups.values())
+
+    def independent(self, matches: Sequence[Match]) -> int:
+        """Count the forecasts that do not overlap in time, since overlapping ones share errors."""
+        count = 0
+        for places in self.series_of(matches):
+            covered = -1
+            for match in (matches[place] for place in places):
+                end, start = self.frames[match.case, match.step], self.start_frames[match.case]
+                if (start if start >= 0 else end - 1 - match.step) >= covered or covered < 0:
+                    count, covered = count + 1, end
+        return count
+
+    @cached_property
+    def _periods(self) -> np.ndarray:
+        return np.fmax(periods_of(self.layout), periods_of(self.ensemble.layout))
+
     def _known(self, case: int, steps: np.ndarray) -> Iterator[Match]:
-        other, start = self.cases[case], self.start_frames[case]
+        own, run, start = self.cases[case], self.runs[case], self.start_frames[case]
         for step in steps.tolist():
-            frame, times = self.frames[case, step], self.reference.times.of_case(other)
-            truth = Members.at(self.reference, other, frame)
+            frame = self.frames[case, step]
+            truth = Members.at(run, frame)
             if frame == start or not is_present(truth.read(slice(1)))[0]:
                 continue
-            label = self.ensemble.times.of_case(case).values[step]
+            began = None if self.start_times is None else self.start_times[case]
             yield Match(
                 case,
                 step,
-                times.label(times.values[frame]),
-                Members.at(self.ensemble, case, step),
-                truth,
-                Members.at(self.reference, other, start) if start >= 0 else None,
-                None if self.start_times is None else float(label - self.start_times[case]),
+                run.times.label(run.times.values[frame]),
+                *unwrapped(Members.at(own, step), truth, self._periods),
+                Members.at(run, start) if start >= 0 else None,
+                None if began is None else float(own.times.values[step] - began),
             )
 
 
-def match_cases(ensemble: Series, reference: Series) -> Matching:
+def match_cases(ensemble: Series, reference: Sequence[Series], by: MatchBy = "content") -> Matching:
     with about(ensemble.name):
-        count, _, length = ensemble.counts
-        # Two ensembles that were started at several times correspond case by case.
-        alike = "source_case" in reference.dataset.coords
-        cases = np.arange(count) if alike else ensemble.source_cases
-        if set(cases) != set(range(reference.counts[0])):
-            raise InputError(
-                f"it has {len(set(cases))} cases and {reference.name} has {reference.counts[0]}; "
-                "draw the ensemble from the reference's inputs"
-            )
-        slack, starts = ensemble.number("time_tolerance") or 0.0, _start_times(ensemble)
-        frames, start_frames = np.full((count, length), -1), np.full(count, -1)
-        for case, other in enumerate(cases.tolist()):
-            times, own = reference.times.of_case(other), ensemble.times.of_case(case)
+        (cases, starts), runs = _forecasts(ensemble), runs_of(reference)
+        identities = Identities(cases, starts, runs, name_of(reference))
+        owners = identities.by_order() if by == "order" else identities.by_content()
+        slack = ensemble.number("time_tolerance") or 0.0
+        frames, start_frames = np.full((len(cases), len(cases[0])), -1), np.full(len(cases), -1)
+        for case in np.flatnonzero(owners >= 0):
+            times, own = runs[owners[case]].times, cases[case].times
             if not own.labelled:
-                frames[case, -1] = reference.counts[2] - 1
+                frames[case, -1] = len(times.values) - 1
                 continue
             frames[case] = times.locate(own, slack)
-            if starts is not None and starts[case] < own.values[0]:
+            if starts is not None and (starts[case] < own.values).any():
                 start_frames[case] = times.locate(own.at(starts[case, None]), 0.0)[0]
-    return Matching(ensemble, reference, cases, frames, start_frames, starts)
+    return Matching(
+        cases, [runs[i] for i in owners], name_of(reference), frames, start_frames, starts
+    )
 
 
-def _start_times(ensemble: Series) -> np.ndarray | None:
-    starts = ensemble.dataset.coords.get("start_time")
-    if starts is None or not ensemble.times.labelled:
-        return None
-    return np.broadcast_to(ensemble.times.converted(Timeline.of(starts)), ensemble.counts[0])
+def _forecasts(ensemble: Series) -> tuple[list[Run], np.ndarray | None]:
+    """The ensemble's cases, and the time at which each started."""
+    cases, stored = runs_of([ensemble]), ensemble.dataset.coords.get("start_time")
+    if stored is None or not ensemble.times.labelled:
+        return cases, None
+    starts = ensemble.times.converted(Timeline.of(stored))
+    if stored.dims != (ensemble.dims.time,):
+        return cases, np.broadcast_to(starts, len(cases))
+    # A series of forecasts at one lead time has a start for each frame.
+    apart = [replace(case, frames=range(i, i + 1)) for case in cases for i in case.frames]
+    return apart, np.tile(starts, len(cases))

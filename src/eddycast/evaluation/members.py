@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from eddycast.data.series import Series
+from eddycast.data.runs import Run
 
 BLOCK_VALUES = 2**19
 
@@ -29,11 +29,11 @@ class Members:
         return cls(values.__getitem__, len(values), values.shape[1:])
 
     @classmethod
-    def at(cls, series: Series, case: int, frame: int) -> Self:
+    def at(cls, run: Run, frame: int) -> Self:
         def read(members: slice) -> np.ndarray:
-            return series.read(case, members, frame)[0, :, 0]
+            return run.read(members, frame)[:, 0]
 
-        return cls(read, series.counts[1], series.frame_shape)
+        return cls(read, run.members, run.series.frame_shape)
 
     @property
     def block_size(self) -> int:

@@ -1,6 +1,6 @@
-"""How far members are from the laws that the reference declares or the user names."""
+"""How far members are from the laws that the reference declares or keeps, or the user names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,66 @@ from eddycast.core.layout import Layout
 from eddycast.data.laws import divergence_share, drift_share, internal_energy
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
+from eddycast.evaluation.summaries import velocity_of
+
+# A breach counts from the first share of the field's size, and forbids any use from the second.
+SLIGHT, GROSS = 0.02, 0.1
+# The reference itself may be off by rounding, or because its solver differentiates otherwise.
+OVER_REFERENCE = 2.0
+# A velocity that is not declared free of divergence is held to that if the reference's is under
+# the first share. Differences on the stored grid are rough, so only the second is a breach.
+NEARLY_FREE, UNDECLARED = 0.2, 0.25
+
+Law = dict[str, Any]
+"""The `measure` and what it is `of`, with its value in the `ensemble` and in the `reference`."""
 
 
-def check_laws(matches: Sequence[Match], layout: Layout) -> list[dict[str, Any]]:
-    """For each law, the worst member of the ensemble and of the reference, over all cases."""
-    worst: dict[tuple[str, str], dict[str, float]] = {}
-    for match in matches:
-        for side, members in (("ensemble", match.ensemble), ("reference", match.reference)):
-            first = 0
-            for block in members.blocks():
-                for key, value in _measures(block, first, match.start, layout).items():
-                    found, pick = worst.setdefault(key, {}), min if key[0] == "least" else max
-                    found[side] = pick(found.get(side, value), value)
-                first += len(block)
-    return [{"measure": measure, "of": name} | found for (measure, name), found in worst.items()]
+def check_laws(match: Match, layout: Layout) -> list[Law]:
+    """Measure each law in the worst member of the ensemble and of the reference."""
+    found = []
+    for side, members in (("ensemble", match.ensemble), ("reference", match.reference)):
+        first = 0
+        for block in members.blocks():
+            measures = _measures(block, first, match.start, layout)
+            found += [{"measure": key, "of": name, side: x} for (key, name), x in measures.items()]
+            first += len(block)
+    return worst_of(found)
+
+
+def worst_of(laws: Iterable[Law]) -> list[Law]:
+    worst: dict[tuple[str, str], Law] = {}
+    for law in laws:
+        kept = worst.setdefault((law["measure"], law["of"]), dict(law))
+        for side in law.keys() & {"ensemble", "reference"}:
+            pick = min if law["measure"] == "least" else max
+            kept[side] = pick(kept.get(side, law[side]), law[side])
+    return list(worst.values())
+
+
+def holding(laws: Iterable[Law], layout: Layout) -> list[Law]:
+    """Leave out the divergence of a velocity that is not meant to be free of it."""
+    return [
+        law
+        for law in laws
+        if law["measure"] != "divergence"
+        or layout.divergence_free
+        or law.get("reference", 1) < NEARLY_FREE
+    ]
+
+
+def breach(law: Law, layout: Layout, sizes: dict[str, float]) -> float:
+    """Return the share by which the ensemble breaks a law that the reference keeps, or 0.
+
+    `sizes` are the largest magnitudes of the reference's fields.
+    """
+    ours, theirs = law.get("ensemble", 0.0), law.get("reference", 0.0)
+    if law["measure"] == "least":
+        size = sizes[law["of"] if law["of"] in sizes else layout.gas[-1]] or 1.0
+        ours, theirs = -ours / size, -theirs / size
+    undeclared = law["measure"] == "divergence" and not layout.divergence_free
+    return (
+        ours if ours > max(UNDECLARED if undeclared else SLIGHT, OVER_REFERENCE * theirs) else 0.0
+    )
 
 
 def _measures(
@@ -32,9 +78,13 @@ def _measures(
         return values[:, [layout.names.index(name) for name in names]]
 
     found = {}
-    if layout.divergence_free and all(axis.periodic for axis in layout.axes):
-        share = divergence_share(part(block, layout.divergence_free), layout).max()
-        found["divergence", ", ".join(layout.divergence_free)] = share
+    if velocity := layout.divergence_free or _plane_velocity(layout):
+        vector = part(block, velocity)
+        is_spectral = (
+            all(x.periodic and x.is_even for x in layout.axes) and not np.isnan(vector).any()
+        )
+        share = (divergence_share if is_spectral else _divergence_by_differences)(vector, layout)
+        found["divergence", ", ".join(velocity)] = share.max()
     if layout.conserved and start is not None:
         # Member j started from the reference's member j, in turn.
         own = np.arange(first, first + len(block)) % len(start)
@@ -48,3 +98,20 @@ def _measures(
     if layout.gas:
         found["least", "internal energy"] = np.nanmin(internal_energy(part(block, layout.gas)))
     return {key: float(value) for key, value in found.items() if np.isfinite(value)}
+
+
+def _plane_velocity(layout: Layout) -> tuple[str, ...]:
+    return (velocity_of(layout) or ()) if layout.dims == ("y", "x") else ()
+
+
+def _divergence_by_differences(vector: np.ndarray, layout: Layout) -> np.ndarray:
+    """As `divergence_share`, for grids with walls, masks or uneven cells."""
+    rank, vector = len(layout.axes), vector.astype(np.float64)
+    slopes = np.array(
+        [np.gradient(vector, x.points, axis=2 + i) for i, x in enumerate(layout.axes)][::-1]
+    )
+    divergence = np.square(sum(slopes[i, :, i] for i in range(rank)))
+    gradient = np.square(slopes).sum(axis=(0, 2))
+    known, space = ~np.isnan(gradient), tuple(range(1, 1 + rank))
+    total = gradient.sum(space, where=known)
+    return np.sqrt(divergence.sum(space, where=known) / np.where(total > 0, total, 1))

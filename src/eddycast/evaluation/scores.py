@@ -41,6 +41,10 @@ class Scorer:
         """What a perfect model would score, with as many members as the ensemble has."""
         return self._measure(matches, True)
 
+    def case(self, match: Match, floor: bool = False) -> list[Scores]:
+        """Score each field of one case, on this worker alone."""
+        return self._case(floor, match)[0]
+
     def _measure(self, matches: Sequence[Match], floor: bool) -> CaseScores:
         found = self.team.map(partial(self._case, floor), matches)
         cases = {}
@@ -130,6 +134,10 @@ def member_spectra(members: Members, device: torch.device) -> Tensor:
     return table
 
 
+def by_field(names: Sequence[str], cases: Sequence[Sequence[Scores]]) -> CaseScores:
+    return {name: [case[channel] for case in cases] for channel, name in enumerate(names)}
+
+
 def summarize(cases: CaseScores, floors: CaseScores | None = None) -> dict[str, Any]:
     """`{"fields": {name: scores}, "mean": scores}`, each with its `noise_floor` if given."""
     fields: dict[str, Any] = {name: over_cases(scores) for name, scores in cases.items()}
@@ -170,7 +178,7 @@ def average(rows: Iterable[Scores]) -> Scores:
 
 
 def _square(value: float | None, factor: float | None = 1.0) -> float | None:
-    return None if value is None or factor is None else (value * factor) ** 2
+    return None if value is None or factor is None else (value * factor) * (value * factor)
 
 
 def _with_normalized(scores: Scores, scale: float) -> Scores:

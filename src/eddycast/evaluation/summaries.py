@@ -44,7 +44,7 @@ class Maps:
 
 def shown_fields(layout: Layout) -> list[Variable]:
     """The layout's fields, and vorticity if it has a velocity."""
-    if _velocity(layout) is None or "vorticity" in layout.names:
+    if velocity_of(layout) is None or "vorticity" in layout.names:
         return list(layout.fields)
     return [*layout.fields, Variable(name="vorticity")]
 
@@ -58,13 +58,13 @@ def plane_of(members: Members, field: str, layout: Layout) -> Members:
         planes = {name: block[:, i, middle] for i, name in enumerate(layout.names)}
         if field in planes:
             return planes[field]
-        u, v = (planes[name].astype(np.float64) for name in _velocity(layout) or ())
+        u, v = (planes[name].astype(np.float64) for name in velocity_of(layout) or ())
         return _vorticity(u, v, *layout.axes[-2:])
 
     return Members(read, len(members), members.shape)
 
 
-def _velocity(layout: Layout) -> tuple[str, ...] | None:
+def velocity_of(layout: Layout) -> tuple[str, ...] | None:
     pairs = [layout.divergence_free[:2], *VELOCITIES]
     usable = [pair for pair in pairs if pair and set(pair) <= set(layout.names)]
     plane = [dim.lower()[:3] for dim in layout.dims[-2:]]

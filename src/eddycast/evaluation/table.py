@@ -1,10 +1,10 @@
 """Scores arranged as rows of text, for the terminal and the report alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-BASELINES = ("persistence", "climatology")
+from eddycast.evaluation.baselines import BASELINES
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Row:
 
 
 def score_rows(ensembles: Mapping[str, dict[str, Any]], field: str | None) -> list[Row]:
-    """The ensembles, a noise floor for each member count, persistence and climatology.
+    """The ensembles, a noise floor for each member count, and the baselines.
 
     `field` is None for the mean over all fields.
     """
@@ -34,8 +34,18 @@ def score_rows(ensembles: Mapping[str, dict[str, Any]], field: str | None) -> li
             _row(f"noise floor, {members} members" if len(floors) > 1 else "noise floor", floor)
         )
     first = next(iter(ensembles.values()))
-    rows += [_row(name, part(first[name])) for name in BASELINES if name in first]
+    blank = dict.fromkeys(rows[0].cells)
+    rows += [_row(x.replace("_", " "), blank | part(first[x])) for x in BASELINES if x in first]
     return [row for row in rows if row.is_ensemble or set(row.cells.values()) != {"n/a"}]
+
+
+def baselines_by_lead(rows: Sequence[Mapping[str, Any]], field: str) -> dict[str, list[float]]:
+    """Return the CRPS at each of these lead times, for each baseline that all of them have."""
+    return {
+        name.replace("_", " "): [row[name]["fields"][field]["crps"] for row in rows]
+        for name in BASELINES
+        if all(name in row for row in rows)
+    }
 
 
 def figure_text(value: float | None) -> str:

@@ -1,156 +1,275 @@
-"""A few plain sentences on whether to trust an ensemble, computed from its scores."""
+"""The answer to "may I use this ensemble?": a grade, the worst defect, and plain sentences."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-# Ratios beyond these, either way, count as defects.
-SPREAD, ROUGHNESS, MEAN_ERROR, SPECTRUM, NEAR_FLOOR = 1.15, 1.5, 1.6, 1.25, 1.5
-# An offset counts from this share of the error, and this many standard errors.
-OFFSET, CERTAIN = 0.25, 3.5
+from eddycast.core.layout import Layout
+from eddycast.evaluation.baselines import BASELINES
+from eddycast.evaluation.divergence import Divergence, find_divergence
+from eddycast.evaluation.leads import Lead, Leads
+from eddycast.evaluation.permutation import TOLERANCES, Effect
+from eddycast.evaluation.physics import GROSS, breach, holding
+from eddycast.evaluation.skill import BEATS, LOSES, Skill
 
-Scores = Mapping[str, Any]
+Grade = Literal["good", "caution", "bad", "unknown"]
+GRADES: dict[Grade, str] = {
+    "good": "Good to use",
+    "caution": "Use with caution",
+    "bad": "Do not use",
+    "unknown": "Too little data to tell",
+}
+
+# A gain on the baseline is ruled out at a ratio surely above the first, or at any above the second.
+NO_GAIN, HOPELESS = 0.95, 5.0
+# For a good grade, a spread that is off by this factor must be three standard errors off.
+RESOLVED_SPREAD = 1.6
+LEAST_MEMBERS = LEAST_OUTCOMES = 4
 
 
 @dataclass(frozen=True)
-class Defect:
-    kind: str
-    severity: float
-    """1 at the threshold."""
-    claim: str
-    evidence: str
+class Finding:
+    grade: Grade
+    defect: str | None
+    sentence: str
 
 
-def verdict(scores: Scores, shortest_axis: int) -> dict[str, Any]:
-    """`defect` is the kind of the worst one, and the first of the `sentences` names it."""
-    found = [
-        (defect, name)
-        for name, own in scores["fields"].items()
-        for defect in _causes(list(_defects(own, scores["details"][name], scores)))
-    ]
-    worst, name = max(found, key=lambda x: x[0].severity, default=(None, ""))
-    if worst:
-        where = f"in {name}, " if len(scores["fields"]) > 1 else ""
-        opening = f"The ensemble is {worst.claim}: {where}{worst.evidence}."
-    elif scores["members"] < 2:
-        opening = "The ensemble has one member, which is too few to judge its statistics."
-    else:
-        opening = "The ensemble shows no defect in its mean, spread or structure."
-    said = worst and worst.kind in ("narrow", "wide") and len(scores["fields"]) == 1
-    others = [_distance(scores), "" if said else _spread(scores), _scales(scores, shortest_axis)]
-    return {"defect": worst and worst.kind, "sentences": [opening, *filter(None, others)]}
+@dataclass(frozen=True)
+class Verdict:
+    evidence: Leads
+    layout: Layout
+    is_rollout: bool
+    lead_units: str
+    trained_share: float
+    """The share of the cases whose starts the model was trained on."""
 
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The first one decides. One that forbids use comes before any that only cautions."""
+        checks = (self._diverged, self._unphysical, self._no_skill, self._miscalibrated)
+        found = sorted((x for check in checks for x in check()), key=lambda x: x.grade != "bad")
+        return found or [self._without_defect()]
 
-def _width(own: Scores) -> tuple[float | None, str]:
-    """The spread over what it should be."""
-    ratio, floor = own["spread_ratio"], own["noise_floor"]["spread_ratio"]
-    if ratio is not None and floor:
-        return ratio / floor, "the reference's"
-    return own["spread_skill"], "the error of its mean"
+    def as_dict(self, remarks: Sequence[str], warnings: Sequence[str]) -> dict[str, Any]:
+        """`remarks` are on the scores, and `warnings` are those that `sample` gave."""
+        first = self.findings[0]
+        sentences = [first.sentence]
+        if first.grade == "bad":
+            sentences = [f"Do not use this ensemble: i{first.sentence[1:]}"]
+        if first.defect != "diverged":
+            sentences += [x.sentence for x in self.findings[1:]]
+            sentences += [*self._skill_sentences(), *remarks]
+        return {
+            "grade": first.grade,
+            "defect": first.defect,
+            "horizon": self._horizon(),
+            "sentences": [*sentences, *(f"Sampling warned: {x}." for x in warnings)],
+        }
 
+    @cached_property
+    def _divergence(self) -> Divergence | None:
+        return find_divergence(self.evidence.ranges)
 
-def _spread_limit(scores: Scores) -> float:
-    """Few members cannot show a small difference."""
-    counts = [n for n in (scores["members"], scores["reference_members"]) if n > 1]
-    return max(SPREAD, 1 + 0.75 / math.sqrt(min(counts, default=1) * scores["cases"]))
+    @cached_property
+    def _effects(self) -> list[Effect]:
+        return self.evidence.test.effects()
 
+    @cached_property
+    def _skills(self) -> list[tuple[Lead, Skill]]:
+        return [(lead, lead.skill) for lead in self.evidence.leads if lead.skill]
 
-def _defects(own: Scores, details: Scores, scores: Scores) -> Iterator[Defect]:
-    if scores["members"] < 2 or not own["rmse"]:
-        return
-    (width, against), rough = _width(own), details["roughness_ratio"]
-    offset = details["bias"]
-    size = abs(offset) / max(OFFSET * own["rmse"], CERTAIN * details["bias_standard_error"])
-    if size > 1:
-        side = "high" if offset > 0 else "low"
-        yield Defect("offset", size, "biased", f"it is {abs(offset):.2g} too {side} on average")
-    error, floor = own["mean_error"], own["noise_floor"]["mean_error"]
-    if error and floor and width is not None:
-        m, n = scores["members"], scores["reference_members"]
-        excess = error / floor / math.sqrt((width**2 / m + 1 / n) / (1 / m + 1 / n))
-        evidence = f"its mean is {excess:.1f} times as far off as sampling noise explains"
-        if excess > MEAN_ERROR:
-            yield Defect("biased", _severity(excess, MEAN_ERROR), "biased", evidence)
-    if width is not None and (severity := _severity(width, _spread_limit(scores))) > 1:
-        kind = "narrow" if width < 1 else "wide"
-        yield Defect(kind, severity, f"too {kind}", f"its spread is {width:.2f} times {against}")
-    if rough and (severity := _severity(rough, ROUGHNESS)) > 1:
-        evidence = f"its members vary {rough:.2g} times as much from cell to cell as they should"
-        if rough < 1:
-            yield Defect("blurred", severity, "blurred", evidence)
-        else:
-            yield Defect("rough", severity, "too rough", evidence)
+    @cached_property
+    def _won(self) -> list[tuple[Lead, Skill]]:
+        """The lead times from the first on at which it beats every baseline."""
+        end = math.inf if self._divergence is None else self._divergence.step
+        lost = [x.ratio >= BEATS or lead.step >= end for lead, x in self._skills]
+        return self._skills[: [*lost, True].index(True)]
 
+    def _horizon(self) -> float | None:
+        if not (self.is_rollout and self._skills):
+            return None
+        if not self._won:
+            return 0.0
+        last = self._won[-1][0]
+        return last.step + 1 if last.lead_time is None else last.lead_time
 
-def _causes(defects: list[Defect]) -> Iterator[Defect]:
-    """Leaves out the defects that another one explains."""
-    kinds = {defect.kind for defect in defects}
-    explained = {"biased", "narrow"} if kinds & {"blurred", "offset"} else set()
-    for defect in defects:
-        if kinds == {"rough"}:
-            claim = "right at each point but wrong as a field"
-            yield Defect("rough", defect.severity, claim, defect.evidence)
-        elif defect.kind not in explained:
-            yield Defect(
-                defect.kind.replace("offset", "biased"),
-                defect.severity,
-                defect.claim,
-                defect.evidence,
+    def _when(self, step: int) -> str:
+        time = next((x.lead_time for x in self.evidence.leads if x.step == step), None)
+        lead = f" (lead time {time:g} {self.lead_units}".rstrip() + ")" if time else ""
+        return f"step {step + 1}{lead}"
+
+    def _at(self, step: int) -> str:
+        return f" at {self._when(step)}" if self.is_rollout else ""
+
+    def _diverged(self) -> Iterator[Finding]:
+        if found := self._divergence:
+            name, (low, high) = self.layout.names[found.channel], found.usual
+            evidence = (
+                f"members have no finite values of {name}"
+                if math.isnan(found.value)
+                else f"{name} reaches {found.value:.3g}, and the reference stays between "
+                f"{low:.3g} and {high:.3g}"
+            )
+            yield Finding("bad", "diverged", f"It diverged{self._at(found.step)}; {evidence}.")
+
+    def _unphysical(self) -> Iterator[Finding]:
+        extremes = np.abs([x.reference for x in self.evidence.ranges]).max(axis=(0, 2))
+        sizes = dict(zip(self.layout.names, extremes.tolist(), strict=True))
+        laws = holding(self.evidence.laws, self.layout)
+        shares = [(breach(law, self.layout, sizes), law) for law in laws]
+        share, law = max(shares, key=lambda x: x[0], default=(0.0, {}))
+        if share:
+            ours, theirs, name = law["ensemble"], law.get("reference", 0.0), law["of"]
+            evidence = {
+                "divergence": f"the divergence of {name} reaches {ours:.0%} of its gradient, "
+                f"against {theirs:.0%} in the reference",
+                "drift": f"the total of {name} drifts by {ours:.0%}",
+                "least": f"{name} falls to {ours:.3g}, and must not be negative",
+            }[law["measure"]]
+            if share > GROSS:
+                yield Finding("bad", "unphysical", f"It breaks the physics, since {evidence}.")
+            else:
+                yield Finding(
+                    "caution", "unphysical", f"The ensemble bends the physics: {evidence}."
+                )
+
+    def _no_skill(self) -> Iterator[Finding]:
+        # An ensemble that is known to be flawed gets no benefit of the doubt.
+        flawed = {effect.step for effect in self._effects}
+
+        def fails(lead: Lead, skill: Skill) -> bool:
+            sure = skill.low > (NO_GAIN if skill.beatable else 1) or lead.step in flawed
+            return skill.ratio >= (BEATS if skill.beatable else LOSES) and sure
+
+        def is_worse(lead: Lead, skill: Skill) -> bool:
+            sure = skill.worst_low > 1 or (lead.step in flawed and skill.worst_ratio > LOSES**4)
+            return skill.worst_ratio >= LOSES and sure
+
+        ratios = [skill.ratio for _, skill in self._skills]
+        failed = [x for x in self._skills if fails(*x) or min(ratios) >= HOPELESS]
+        # One lucky lead time among many does not save a forecast that fails at the first.
+        if failed and not self._won and sum(x < BEATS for x in ratios) <= len(ratios) // 10:
+            lead, skill = failed[0]
+            yield Finding(
+                "bad",
+                "no_skill",
+                f"It is no better than {BASELINES[skill.baseline]}, with {skill.ratio:.2f} times "
+                f"the CRPS{self._at(lead.step)}.",
+            )
+        elif worse := [x for x in self._skills if is_worse(*x)]:
+            lead, skill = max(worse, key=lambda x: x[1].worst_ratio)
+            where = f" in {skill.worst_field}" if len(self.layout.names) > 1 else ""
+            yield Finding(
+                "caution",
+                "no_skill",
+                f"In part the ensemble is worse than {BASELINES[skill.baseline]}: it has "
+                f"{skill.worst_ratio:.2f} times the CRPS{where}{self._at(lead.step)}.",
             )
 
+    def _miscalibrated(self) -> Iterator[Finding]:
+        outcomes = self.evidence.test.outcomes
+        causes = [x for x in self._effects if not _is_explained(x, self._effects, outcomes)]
+        if not causes:
+            return
+        worst = max(causes, key=lambda effect: effect.severity)
+        only = all(x.statistic == "roughness" or x.severity < worst.severity / 2 for x in causes)
+        defect, claim, evidence = _describe(worst, outcomes, only)
+        alone = len(self.layout.names) == 1 or len(worst.fields) > 1
+        where = "" if alone else f"in {worst.fields[0]}, "
+        sentence = f"The ensemble is {claim}: {where}{evidence}{self._at(worst.step)}."
+        yield Finding("caution", defect, sentence)
 
-def _severity(ratio: float, limit: float) -> float:
-    return abs(math.log(max(ratio, 1e-6))) / math.log(limit)
+    def _without_defect(self) -> Finding:
+        test, first = self.evidence.test, self.evidence.leads[0]
+        skill, cases = first.skill, first.independent
+        counted = f"{cases} independent case{'s' * (cases > 1)}"
+        if skill and skill.ratio >= (BEATS if skill.beatable else LOSES):
+            return Finding(
+                "unknown",
+                None,
+                f"No gain on {BASELINES[skill.baseline]} is seen{self._at(first.step)}, but chance "
+                f"could hide one in {counted}; score more cases.",
+            )
+        if test.members < LEAST_MEMBERS:
+            reason = (
+                f"{test.members} member{'s are' if test.members > 1 else ' is'} too few to tell"
+            )
+        elif self.trained_share > 0.5:
+            reason = "the model was trained on its starts, so score it on others"
+        elif (
+            cases * test.outcomes < LEAST_OUTCOMES
+            or 3 * (test.spread_error or 0) > math.log(RESOLVED_SPREAD)
+            or (skill and skill.beatable and test.outcomes == 1 and not skill.high < 1)
+        ):
+            reason = f"one could hide in {counted}; score more cases or reference members"
+        else:
+            sentence = "The ensemble shows no defect in its mean, spread or structure."
+            return Finding("good", None, sentence)
+        return Finding("unknown", None, f"The ensemble shows no defect, but {reason}.")
+
+    def _skill_sentences(self) -> Iterator[str]:
+        if not self._skills:
+            yield "No simple forecast could be scored beside it; give training data as climatology."
+            return
+        (first, skill), last = self._skills[0], self._skills[-1]
+        if self._won or not self.is_rollout:
+            ratio = f"Its CRPS is {skill.ratio:.2f} times that of the best simple forecast"
+            if not self.is_rollout:
+                yield f"{ratio}, {BASELINES[skill.baseline]}."
+                return
+            end = "every lead time, up to" if self._won[-1] is last else "lead times up to"
+            yield f"It beats every baseline at {end} {self._when(self._won[-1][0].step)}."
+        ends = [(first, skill), last] if last[0] is not first else [last]
+        ratios = (f"{x.ratio:.2f} at step {y.step + 1} ({BASELINES[x.baseline]})" for y, x in ends)
+        yield f"Its CRPS over the best baseline's is {' and '.join(ratios)}."
 
 
-def _distance(scores: Scores) -> str:
-    pairs = [(own["w1"], own["noise_floor"]["w1"]) for own in scores["fields"].values()]
-    if ratios := [w1 / floor for w1, floor in pairs if floor]:
-        ratio = sum(ratios) / len(ratios)
-        near = ", which is close to the best possible" if ratio < NEAR_FLOOR else ""
-        return f"Its Wasserstein distance is {ratio:.1f} times the noise floor{near}."
-    if scores["reference_members"] > 1:
-        return ""
-    shares = [
-        f"{np.mean(found):.2f} times that of {name}"
-        for name in ("persistence", "climatology")
-        if name in scores and (found := _crps_shares(scores, scores[name]))
-    ]
-    beside = f"; its CRPS is {' and '.join(shares)}" if shares else ""
-    return f"One true outcome gives no noise floor{beside}."
+def _is_explained(effect: Effect, effects: Sequence[Effect], outcomes: int) -> bool:
+    """Whether another effect, in the same field and at the same lead time, would cause this one."""
+    sizes = {
+        x.statistic: x.size
+        for x in effects
+        if x.step == effect.step and set(x.fields) & set(effect.fields)
+    }
+    blurred = sizes.get("roughness", 0) < 0
+    bias = max(abs(sizes.get("offset", 0)), sizes.get("pattern", 0))
+    if effect.statistic == "pattern":
+        return blurred or 2 * sizes.get("offset", 0) ** 2 > effect.size**2
+    if effect.statistic == "correlation":
+        return "roughness" in sizes
+    if effect.statistic == "offset":
+        return False
+    # Against one outcome, a bias adds to the error, and makes that smoother than the members.
+    swollen = -math.log(max(1 - bias**2, 1e-9)) if outcomes == 1 else 0.0
+    if effect.statistic == "spread":
+        rest = effect.size + swollen / 2
+        return effect.size < 0 and (blurred or rest > -TOLERANCES["spread"] or bias > 0.9)
+    return effect.size > 0 and (effect.size - swollen < TOLERANCES["roughness"] or bias > 0.9)
 
 
-def _crps_shares(scores: Scores, baseline: Scores) -> list[float]:
-    pairs = [(own["crps"], baseline["fields"][x]["crps"]) for x, own in scores["fields"].items()]
-    return [ours / theirs for ours, theirs in pairs if theirs > 0]
-
-
-def _spread(scores: Scores) -> str:
-    width, against = _width(scores["mean"])
-    if width is None:
-        return ""
-    fits = _severity(width, _spread_limit(scores)) <= 1
-    word = "about right" if fits else "too narrow" if width < 1 else "too wide"
-    return f"Overall its spread is {word}, at {width:.2f} times {against}."
-
-
-def _scales(scores: Scores, shortest_axis: int) -> str:
-    spectra = [x["spectrum"] for x in scores["details"].values() if x["spectrum"]]
-    if not spectra:
-        return "It has no spectrum, being masked or constant; see the structure function."
-    good = np.ones(len(spectra[0]["reference"]), bool)
-    for spectrum in spectra:
-        errors = np.abs(np.log(np.divide(spectrum["ensemble"], spectrum["reference"])))
-        good &= errors < math.log(SPECTRUM) + 2 * np.array(spectrum["relative_standard_error"])
-    held, within = int(np.cumprod(good).sum()), f"within {SPECTRUM - 1:.0%} and sampling noise"
-    if held == len(good):
-        return f"Its spectrum holds, {within}, at every scale."
-    if not held:
-        return f"Its spectrum is not {within} even at the largest scale."
-    cells = shortest_axis / held
-    return (
-        f"Its spectrum holds, {within}, down to shell {held}, or waves of about {cells:.0f} cells."
-    )
+def _describe(effect: Effect, outcomes: int, only: bool) -> tuple[str, str, str]:
+    """The defect's name, the claim and its evidence. `only` says that no other kind comes near."""
+    ratio, size = math.exp(min(effect.size, 50)), effect.size
+    match effect.statistic:
+        case "offset":
+            side = "high" if size > 0 else "low"
+            return "biased", "biased", f"it is {abs(effect.offset):.2g} too {side} on average"
+        case "pattern":
+            scale = "the reference's spread" if outcomes > 1 else "its whole error"
+            return "biased", "biased", f"its mean is off by {size:.2f} times {scale}"
+        case "spread":
+            kind = "narrow" if size < 0 else "wide"
+            against = "the reference's" if outcomes > 1 else "the error of its mean"
+            return kind, f"too {kind}", f"its spread is {ratio:.2f} times {against}"
+        case "roughness":
+            evidence = (
+                f"its members vary {ratio:.2g} times as much from cell to cell as they should"
+            )
+            rough = "right at each point but wrong as a field" if only else "too rough"
+            return ("blurred", "blurred", evidence) if size < 0 else ("rough", rough, evidence)
+    evidence = f"the correlation of {' and '.join(effect.fields)} is off by {abs(size):.2f}"
+    return "unrealistic", "wrong in how its fields vary together", evidence

@@ -11,6 +11,7 @@ from eddycast.core.errors import InputError, about, warn
 from eddycast.data.frames import frame_digests
 from eddycast.data.pairs import Pairs
 from eddycast.data.parameters import values_of
+from eddycast.data.runs import name_of
 from eddycast.data.series import BLOCK_BYTES, is_present
 from eddycast.data.starts import Starts
 
@@ -54,25 +55,28 @@ class Experience:
         names = [name for name in tensors if name.startswith(PREFIX)]
         return cls(**{name.removeprefix(PREFIX): tensors.pop(name).numpy() for name in names})
 
-    def check(self, starts: Starts) -> None:
-        """Refuses starts with holes, and warns of those that are unfamiliar or were trained on."""
-        series, task = starts.series, starts.task
-        size = max(1, BLOCK_BYTES // (task.history * series.frame_bytes))
-        members = np.arange(series.counts[1])
+    def check(self, starts: Starts) -> np.ndarray:
+        """Refuses starts with holes, and warns of those that are unfamiliar or were trained on.
+
+        Returns whether each start was trained on.
+        """
+        task, everything = starts.task, list({id(x.series): x.series for x in starts.runs}.values())
+        size = max(1, BLOCK_BYTES // (task.history * starts.series.frame_bytes))
         low, high = np.full((2, len(task.inputs.fields)), np.nan)
-        known = 0
-        for start in range(len(starts)):
+        known, total = np.zeros(len(starts), int), 0
+        for start, run in enumerate(starts.runs[case] for case in starts.cases):
+            members, total = np.arange(run.members), total + run.members
             for first in range(0, len(members), size):
                 states = starts.states(start, members[first : first + size])
-                with about(series.name):
+                with about(run.series.name):
                     self._refuse_holes(states, starts, start)
                 flat = states.reshape(-1, len(low), np.prod(task.inputs.shape, dtype=int))
                 low = np.fmin(low, np.fmin.reduce(flat, axis=(0, 2)))
                 high = np.fmax(high, np.fmax.reduce(flat, axis=(0, 2)))
                 if self.digests is not None:
-                    known += np.isin(frame_digests(states[:, 0]), self.digests).sum()
+                    known[start] += np.isin(frame_digests(states[:, 0]), self.digests).sum()
         notes = _beyond(task.inputs.names, low, high, self.extremes, FIELD_MARGIN)
-        scalars = starts.parameters.reshape(-1 if task.parameters else 1, len(task.parameters))
+        scalars = np.concatenate(starts.parameters)
         low, high = scalars.min(axis=0), scalars.max(axis=0)
         if task.lead.span:
             low, high = (
@@ -81,16 +85,17 @@ class Experience:
             )
         notes += _beyond(task.scalars, low, high, self.scalar_extremes, SCALAR_MARGIN)
         for name, value in task.constants.items():
-            found = values_of(series, name)
-            if found is not None and not np.allclose(found, value, rtol=1e-4, atol=0):
+            found = (values_of(series, name) for series in everything)
+            if any(x is not None and not np.allclose(x, value, rtol=1e-4, atol=0) for x in found):
                 notes.append(f"its {name} differs from the {value:.4g} of every training run")
-        if known:
+        if known.any():
             notes.append(
-                f"the model was trained on {known} of these {len(starts) * len(members)} starts, "
+                f"the model was trained on {known.sum()} of these {total} starts, "
                 "so their scores will flatter it"
             )
         for note in notes:
-            warn(f"{series.name}: {note}")
+            warn(f"{name_of(everything)}: {note}")
+        return known > 0
 
     def _refuse_holes(self, states: np.ndarray, starts: Starts, start: int) -> None:
         frames = states.reshape(-1, *states.shape[2:])

@@ -10,10 +10,13 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
 from eddycast.core.layout import Variable
 from eddycast.evaluation.quantities import SHARES
+from eddycast.evaluation.table import baselines_by_lead
 from eddycast.reporting import style
 
 Ensembles = Mapping[str, Mapping[str, Any]]
 MOST_QUANTITIES = 4
+LOOKS = [(grey, dashes) for grey in ("0.35", "0.65") for dashes in ("--", "-.", "-")]
+"""The colour and line style of each baseline."""
 
 
 def spectra_figure(ensembles: Ensembles, field: Variable) -> Figure:
@@ -126,16 +129,12 @@ def leads_figure(ensembles: Ensembles, field: Variable) -> Figure:
             marker=".",
         )
     names, rows = list(ensembles), first["by_lead"]
-    for name, dashes in (("persistence", "--"), ("climatology", "-.")):
-        if all(name in row for row in rows):
-            names.append(name)
-            draw(
-                crps,
-                rows,
-                lambda row, x=name: row[x]["fields"][field.name]["crps"],
-                color="grey",
-                linestyle=dashes,
-            )
+    places = [row["lead_time" if timed else "step"] for row in rows]
+    for (name, values), look in zip(
+        baselines_by_lead(rows, field.name).items(), LOOKS, strict=False
+    ):
+        names.append(name)
+        crps.plot(places, values, color=look[0], linestyle=look[1], linewidth=1.2)
     if first["reference_members"] > 1:
         names.append("noise floor")
         draw(

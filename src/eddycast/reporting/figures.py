@@ -110,8 +110,6 @@ class Figures:
 
     def _matches(self, case: int) -> dict[int, list[Match]]:
         """By the first ensemble's step, each ensemble's match at that time."""
-        by_time = [
-            {x.time: x for x in e.matching.of_case(case)} for e in self._evaluations.values()
-        ]
+        by_time = [{x.time: x for x in e.finite.of_case(case)} for e in self._evaluations.values()]
         shared = [time for time in by_time[0] if all(time in found for found in by_time)]
         return {by_time[0][time].step + 1: [found[time] for found in by_time] for time in shared}

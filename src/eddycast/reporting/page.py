@@ -6,6 +6,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from eddycast.evaluation.table import figure_text, score_rows
+from eddycast.evaluation.verdict import GRADES
 from eddycast.reporting.figures import Figures
 from eddycast.reporting.style import data_uri, embedded
 
@@ -60,6 +61,7 @@ def render(reference: str, figures: Figures, cases: list[int]) -> str:
     return fill(
         "report.html",
         reference=reference,
+        grades=GRADES,
         layout=layout,
         ensembles=scores,
         first=figures.first.scores,

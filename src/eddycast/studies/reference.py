@@ -13,7 +13,7 @@ from eddycast.core.limits import require_memory
 from eddycast.data.frames import frame_digests
 from eddycast.data.options import DataOptions
 from eddycast.data.pairs import Pairs
-from eddycast.data.reader import read
+from eddycast.data.reader import read, read_all
 from eddycast.data.starts import StartOptions, Starts, choose_starts
 from eddycast.data.writer import with_fields
 from eddycast.evaluation.matching import Match, match_cases
@@ -35,7 +35,8 @@ class Reference:
         self._source, self._pairs = source, pairs
         self._scorer = Scorer(pairs.layout.names, METRICS | PAPER_METRICS, Team(device))
         path, use, task = source.file.path, source.use, pairs.task
-        self._series = series = read(path, DataOptions(), task.outputs, task.reading)
+        self._series = read_all(path, DataOptions(), task.outputs, task.reading)
+        series = self._series[0]
         own = series.counts[1] if series.has_members or use.pool else DEFAULT_MEMBERS
         self._members = use.members or own
         options = StartOptions(start=use.start)
@@ -45,9 +46,9 @@ class Reference:
         require_memory(math.prod(shape) * series.dtype.itemsize, "its ensemble", "lower members")
         # Floors and climatology need only the times and member count of an ensemble.
         zeros = np.broadcast_to(np.float32(0), shape)
-        blank = with_fields(starts.frame(), task.outputs, ("case", "member"), zeros)
+        blank = with_fields(starts.frame(self._members), task.outputs, ("case", "member"), zeros)
         try:
-            matches = match_cases(read(blank), series).last()
+            matches = match_cases(read(blank), self._series).last()
         except InputError:
             raise InputError(
                 f"{series.name} has no outcome one lead time after its starts; set start or lead"

@@ -1,0 +1,95 @@
+"""Whether members have blown up: how far they lie outside the range that the flow keeps to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from eddycast.evaluation.matching import Match
+from eddycast.evaluation.members import Members
+
+# In widths of the usual range: how far beyond it the median member may lie, and any one member.
+MEDIAN_EXCESS, LARGEST_EXCESS = 1.0, 5.0
+# The first lead time has no earlier members to widen that range, and tails may be heavy.
+FIRST_EXCESS = 100.0
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """One case's least and greatest values, as `(member, field, 2)`. NaN marks a lost member."""
+
+    ensemble: np.ndarray
+    reference: np.ndarray
+
+    @classmethod
+    def of(cls, match: Match) -> Self:
+        valid = ~np.isnan(match.reference.read(slice(1))[0])
+
+        def ends(members: Members) -> np.ndarray:
+            space, found = tuple(range(2, 1 + len(members.shape))), []
+            for block in members.blocks():
+                low = block.min(space, where=valid, initial=np.inf)
+                found.append(np.stack([low, block.max(space, where=valid, initial=-np.inf)], -1))
+            return np.concatenate(found, dtype=np.float64)
+
+        reference = [match.reference, *filter(None, [match.start])]
+        return cls(ends(match.ensemble), np.concatenate([ends(x) for x in reference]))
+
+
+@dataclass(frozen=True)
+class Range:
+    """Of all cases at one lead time. Each array is `(field, 2)`, for the least and the greatest."""
+
+    step: int
+    median: np.ndarray
+    largest: np.ndarray
+    reference: np.ndarray
+
+    @classmethod
+    def of(cls, step: int, cases: Sequence[Extremes]) -> Self:
+        ours = np.concatenate([x.ensemble for x in cases])
+        theirs = np.concatenate([x.reference for x in cases])
+        largest = np.stack([ours[..., 0].min(axis=0), ours[..., 1].max(axis=0)], -1)
+        return cls(step, np.median(ours, axis=0), largest, _envelope(theirs))
+
+
+@dataclass(frozen=True)
+class Divergence:
+    step: int
+    channel: int
+    value: float
+    """The furthest that a member gets at any lead time, or NaN if it has no value there."""
+    usual: tuple[float, float]
+
+
+def find_divergence(ranges: Sequence[Range]) -> Divergence | None:
+    """Return the first lead time at which members are far outside the reference's range."""
+    reference = _envelope(np.array([x.reference for x in ranges]))
+    # A shift or a wide spread that is there from the first lead time on is no blow-up.
+    usual = _envelope(np.array([reference, ranges[0].largest]))
+    for index, found in enumerate(ranges):
+        if index:
+            beyond = _excess(found.median, usual) > MEDIAN_EXCESS
+            beyond |= _excess(found.largest, usual) > LARGEST_EXCESS
+        else:
+            beyond = _excess(found.median, reference) > FIRST_EXCESS
+            wide = _envelope(np.array([reference, found.median]))
+            beyond |= _excess(found.largest, wide) > FIRST_EXCESS**2
+        for channel in np.flatnonzero(beyond | np.isnan(found.largest).any(axis=1)).tolist():
+            values = np.concatenate([x.largest[channel] for x in ranges[index:]])
+            value = values[np.abs(values - reference[channel].mean()).argmax()]
+            return Divergence(found.step, channel, float(value), tuple(reference[channel]))
+    return None
+
+
+def _envelope(ends: np.ndarray) -> np.ndarray:
+    return np.stack([np.fmin.reduce(ends[..., 0]), np.fmax.reduce(ends[..., 1])], -1)
+
+
+def _excess(ends: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """For each field, the distance beyond the `usual` range over its width, or 0 if it has none."""
+    distance = np.maximum(usual[:, 0] - ends[:, 0], ends[:, 1] - usual[:, 1])
+    width = usual[:, 1] - usual[:, 0]
+    width = np.where(width > 1e-6 * np.abs(usual).max(axis=1), width, np.inf)
+    return distance / width

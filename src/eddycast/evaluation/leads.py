@@ -1,0 +1,137 @@
+"""One pass over every lead time, which gathers the scores by lead and the verdict's evidence."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eddycast.core.layout import Layout
+from eddycast.evaluation.baselines import Baselines
+from eddycast.evaluation.divergence import Extremes, Range
+from eddycast.evaluation.intervals import Dependence
+from eddycast.evaluation.matching import Match, Matching
+from eddycast.evaluation.permutation import (
+    MOST_MEMBERS,
+    LeadTotals,
+    PermutationTest,
+    Terms,
+    terms_of,
+)
+from eddycast.evaluation.physics import Law, check_laws, worst_of
+from eddycast.evaluation.scores import CaseScores, Scorer, Scores, by_field, summarize
+from eddycast.evaluation.skill import Skill
+
+# So many cases' terms are held at once.
+CASES_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Lead:
+    step: int
+    lead_time: float | None
+    independent: int
+    """The number of its cases that do not overlap in time."""
+    scores: dict[str, Any]
+    """Its row of `by_lead`."""
+    skill: Skill | None
+
+
+@dataclass(frozen=True)
+class _Case:
+    scores: dict[str, list[Scores]]
+    """For the ensemble, its floor and each baseline, the scores of each field."""
+    extremes: Extremes
+    laws: list[Law] = field(default_factory=list)
+    terms: Terms | None = None
+
+
+class Leads:
+    """With `details`, it also checks the laws and runs the permutation test."""
+
+    def __init__(
+        self,
+        matching: Matching,
+        baselines: Baselines,
+        scorer: Scorer,
+        layout: Layout,
+        details: bool,
+    ) -> None:
+        self._matching, self._baselines, self._scorer = matching, baselines, scorer
+        self._layout, self._details = layout, details
+        most = min(MOST_MEMBERS, scorer.most_members or MOST_MEMBERS)
+        members = min(most, matching.cases[0].members)
+        self.test = PermutationTest(
+            layout.names, members, min(most, *(run.members for run in matching.runs))
+        )
+        self.leads: list[Lead] = []
+        self.ranges: list[Range] = []
+        self.laws: list[Law] = []
+        self.latest: dict[int, dict[str, list[Scores]]] = {}
+        """For each case, the scores of its last lead time."""
+        self.end = matching.steps
+        """The first step at which members have lost their values, or else the number of steps."""
+        for step in range(matching.steps):
+            if step < self.end and (matches := matching.at(step)):
+                self._add(step, matches)
+
+    def _add(self, step: int, matches: Sequence[Match]) -> None:
+        totals, cases = LeadTotals(self._scorer.seed), []
+        for first in range(0, len(matches), CASES_AT_ONCE):
+            some = matches[first : first + CASES_AT_ONCE]
+            found = self._scorer.team.map(partial(self._measure, matches), some)
+            for match, case in zip(some, found, strict=True):
+                if case.terms is not None:
+                    totals.add(match.case, case.terms)
+                cases.append(replace(case, terms=None))
+        self.ranges.append(Range.of(step, [case.extremes for case in cases]))
+        if not all(case.scores for case in cases):
+            self.end = step
+            return
+        self.laws = worst_of([*self.laws, *(law for case in cases for law in case.laws)])
+        self.latest |= {x.case: case.scores for x, case in zip(matches, cases, strict=True)}
+        dependence = dependence_of(self._matching, matches)
+        if totals.cases:
+            self.test.add(step, totals, dependence.independent)
+        baselines = shared_scores(self._layout.names, [case.scores for case in cases])
+        own, floors = baselines.pop("ensemble"), baselines.pop("floor")
+        times = [match.lead_time for match in matches if match.lead_time is not None]
+        lead_time = math.fsum(times) / len(times) if times else None
+        skill = Skill.of(own, floors, baselines, dependence, self._matching.steps)
+        row = {"step": step + 1, "lead_time": lead_time, "cases": len(matches)}
+        row |= summarize(own, floors) | {name: summarize(x) for name, x in baselines.items()}
+        row |= {"best_baseline": skill and skill.baseline, "crps_ratio": skill and skill.ratio}
+        self.leads.append(Lead(step, lead_time, dependence.independent, row, skill))
+
+    def _measure(self, others: Sequence[Match], match: Match) -> _Case:
+        match = replace(
+            match,
+            ensemble=match.ensemble.loaded(),
+            reference=match.reference.loaded(),
+            start=match.start and match.start.loaded(),
+        )
+        extremes, score = Extremes.of(match), self._scorer.case
+        # Values that are missing from the first lead time on are a mask, which scoring refuses.
+        if self.leads and np.isnan(extremes.ensemble).any():
+            return _Case({}, extremes)
+        scores = {"ensemble": score(match), "floor": score(match, floor=True)}
+        scores |= {name: score(x) for name, x in self._baselines.of(match, others).items()}
+        if not self._details:
+            return _Case(scores, extremes)
+        test = self.test
+        terms = terms_of(match, test.members, test.outcomes) if test.members > 1 else None
+        return _Case(scores, extremes, check_laws(match, self._layout), terms)
+
+
+def dependence_of(matching: Matching, matches: Sequence[Match]) -> Dependence:
+    return Dependence(matching.series_of(matches), matching.independent(matches))
+
+
+def shared_scores(
+    names: Sequence[str], cases: Sequence[dict[str, list[Scores]]]
+) -> dict[str, CaseScores]:
+    """Gather the scores of each forecast that every case has."""
+    shared = [key for key in cases[0] if all(key in case for case in cases)]
+    return {key: by_field(names, [case[key] for case in cases]) for key in shared}
