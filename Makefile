@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Installs skip compiling, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint docs install install-dev
+.PHONY: demo test test-slow test-minimum lint docs install install-dev
 
 demo: $(VENV)/.installed
 	$(BIN)/eddycast demo -o demo $(ARGS)
@@ -16,6 +16,13 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow $(ARGS)
+
+# The same tests, in an environment with the lowest versions that pyproject.toml allows, and TORCH.
+test-minimum:
+	$(PYTHON) -m venv $(VENV)-minimum
+	$(PYTHON) tests/minimum.py > $(VENV)-minimum/constraints.txt
+	PIP_CONSTRAINT=$(abspath $(VENV))-minimum/constraints.txt \
+		$(MAKE) test VENV=$(VENV)-minimum
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/mkdocs build

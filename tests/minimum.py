@@ -8,4 +8,5 @@ project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 extras = project["optional-dependencies"]
 for requirement in (*project["dependencies"], *extras["mesh"], *extras["grib"], *extras["images"]):
     name, lowest = re.match(r"([\w.-]+)>=([\d.]+)", requirement).groups()
-    print(f"{name}=={lowest}")
+    if name != "torch":  # the Makefile chooses it, since most of its builds take gigabytes
+        print(f"{name}=={lowest}")
