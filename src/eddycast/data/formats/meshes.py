@@ -1,168 +1,126 @@
-"""OpenFOAM cases and VTK files, resampled onto a grid through PyVista."""
+"""OpenFOAM cases, VTK files and EnSight cases as datasets on a grid."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
+from eddycast.data.formats.foam import foam_snapshots, is_foam_case
+from eddycast.data.formats.resampling import Resampler, resampler_for
+from eddycast.data.formats.snapshots import (
+    ENSIGHT_SUFFIXES,
+    PARALLEL_SUFFIXES,
+    VTK_SUFFIXES,
+    Snapshot,
+    ensight_snapshots,
+    vtk_snapshots,
+)
 from eddycast.data.hints import with_hints
 
-PARALLEL_SUFFIXES = (".pvti", ".pvtr", ".pvts", ".pvtu", ".pvtp")
-VTK_SUFFIXES = (
-    *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp", ".vtm", ".vtkhdf"),
-    *PARALLEL_SUFFIXES,
-)
-ENSIGHT_SUFFIXES = (".case", ".encas")
+__all__ = [
+    "INDEX_SUFFIXES",
+    "MESH_SUFFIXES",
+    "SERIES_SUFFIXES",
+    "VTK_SUFFIXES",
+    "is_foam_case",
+    "open_mesh",
+]
+
 SERIES_SUFFIXES = (".pvd", ".series", ".foam", *ENSIGHT_SUFFIXES)
 MESH_SUFFIXES = (*VTK_SUFFIXES, *SERIES_SUFFIXES)
 """The mesh files that are taken from a folder."""
 INDEX_SUFFIXES = ((".pvd",), (".series",), ENSIGHT_SUFFIXES, (".vtm",), PARALLEL_SUFFIXES)
 """In order of precedence. An index stands for the mesh files beside and below it."""
-# A default grid has cells of the mesh's median size, but no more than this many.
-MOST_CELLS = 2**16
-TIME_ARRAYS = ("TimeValue", "TIME", "Time", "time")
-
-
-def is_foam_case(path: Path) -> bool:
-    return (path / "system" / "controlDict").is_file()
 
 
 def open_mesh(path: Path, sizes: Sequence[int] | None) -> xr.Dataset:
     """`sizes` are the grid's cells along x, y and z, less any axis along which it is flat."""
-    try:
-        import pyvista
-    except ImportError:
-        raise InputError('reading it needs PyVista; run pip install ".[mesh]"') from None
+    if not find_spec("pyvista"):
+        raise InputError('reading it needs PyVista; run pip install ".[mesh]"')
+    import pyvista
 
-    frames: list[dict[str, np.ndarray]] = []
-    times, axes = [], None
-    with pyvista.vtk_verbosity("off"):
-        for time, mesh in _snapshots(pyvista, path):
-            mesh = _interior(pyvista, mesh)
-            if not mesh.n_cells:
-                raise ValueError("no cells")
-            axes = axes or _axes(pyvista, mesh, sizes)
-            cells = int(np.prod([len(points) for points in axes]))
-            require_memory(16 * cells * (len(frames) + 8), "resampling it", "lower --grid")
-            times.append(time)
-            frames.append(dict(_resampled(pyvista, mesh, axes)))
-    if axes is None:
+    if path.is_dir() or path.suffix.lower() == ".foam":
+        kind, snapshots = "OpenFOAM", foam_snapshots(path if path.is_dir() else path.parent)
+    elif path.suffix.lower() in ENSIGHT_SUFFIXES:
+        kind, snapshots = "EnSight", ensight_snapshots(path)
+    else:
+        kind, snapshots = "VTK", vtk_snapshots(path)
+    silence = pyvista.VtkErrorCatcher(send_to_logging=False)
+    with pyvista.vtk_verbosity("off"), silence, closing(snapshots):
+        return with_hints(_gridded(snapshots, sizes), format=kind, settled=True)
+
+
+def _gridded(snapshots: Iterable[Snapshot], sizes: Sequence[int] | None) -> xr.Dataset:
+    frames: dict[float, dict[str, np.ndarray]] = {}
+    skipped: dict[str, str] = {}
+    periods: dict[str, float] = {}
+    first: Resampler | None = None
+    for snapshot in snapshots:
+        resampler = resampler_for(snapshot, sizes, first)
+        first = first or resampler
+        size = sum(x.itemsize * x[0].size for x in snapshot.fields.values()) * first.size
+        require_memory(size * (len(frames) + 4), "holding its frames", "lower --grid")
+        frames[snapshot.time] = resampler.resampled(snapshot)
+        skipped |= snapshot.skipped
+        periods |= snapshot.periods
+    if first is None:
         raise InputError("it has no time step; run the case first")
-    # A field that an early frame lacks, as in OpenFOAM's time 0, makes that frame a gap.
-    fields = {
-        name: (
-            ("time", "z", "y", "x"),
-            np.stack([frame.get(name, np.full_like(last, np.nan)) for frame in frames]),
-        )
-        for name, last in frames[-1].items()
+
+    axes = dict(zip("xyz", first.axes, strict=True))
+    space = [dim for dim in "zyx" if len(axes[dim]) > 1]
+    shape = [len(frames), *(len(axes[dim]) for dim in space)]
+    counts = Counter(name for frame in frames.values() for name in frame)
+    if not counts:
+        raise InputError("it has no field on its cells or points; write one")
+    skipped = {name: why for name, why in skipped.items() if name not in counts}
+    fields: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    usual = []
+    for source, count in counts.items():
+        values = _stacked([frame.pop(source, None) for frame in frames.values()])
+        for name, part, across in _components(source, values, space):
+            while name in ("time", *space, *fields):
+                name += "_field"
+            if across:
+                skipped[name] = "it is zero, across a flat mesh"
+                continue
+            fields[name] = ("time", *space), part.reshape(shape)
+            # A frame that lacks a field is a gap, so a rare field would cost most of the run.
+            if 2 * count > max(counts.values()):
+                usual.append(name)
+            else:
+                skipped[name] = f"only {count} of {len(frames)} frames hold it"
+    coords = {
+        dim: (dim, axes[dim], {"period": periods[dim]} if dim in periods else {})
+        if dim in space
+        else axes[dim][0]
+        for dim in "xyz"
+        if dim not in fields
     }
-    dataset = xr.Dataset(fields, dict(zip("xyz", axes, strict=True)) | {"time": times})
-    flat = [dim for dim in "xyz" if dataset.sizes[dim] == 1]
-    is_foam = path.is_dir() or path.suffix == ".foam"
-    return with_hints(dataset.squeeze(flat), format="OpenFOAM" if is_foam else "VTK", settled=True)
+    dataset = xr.Dataset(fields, coords | {"time": list(frames)})
+    return with_hints(dataset, skipped=skipped, fields=usual if usual != list(fields) else None)
 
 
-def _snapshots(pyvista: Any, path: Path) -> Iterator[tuple[float, Any]]:
-    if path.suffix == ".series":
-        for entry in json.loads(path.read_bytes())["files"]:
-            yield float(entry["time"]), _read(pyvista, path.parent / entry["name"])
-    elif path.suffix in VTK_SUFFIXES:
-        mesh = _read(pyvista, path)
-        stored = [mesh.field_data[name][0] for name in TIME_ARRAYS if name in mesh.field_data]
-        yield float([0, *re.findall(r"\d+(?:\.\d+)?", path.stem), *stored][-1]), mesh
+def _stacked(frames: Sequence[np.ndarray | None]) -> np.ndarray:
+    blank = np.full_like(next(frame for frame in frames if frame is not None), np.nan)
+    return np.stack([blank if frame is None else frame for frame in frames])
+
+
+def _components(
+    name: str, values: np.ndarray, space: Sequence[str]
+) -> Iterator[tuple[str, np.ndarray, bool]]:
+    """Each with its name, and whether it is only rounding error across the plane of a flat flow."""
+    parts = np.moveaxis(values, -1, 0)
+    if len(parts) == 1:
+        yield name, parts[0], False
+    elif len(parts) == 3:
+        peaks = [np.fmax.reduce(np.abs(part), axis=None) for part in parts]
+        for dim, part, peak in zip("xyz", parts, peaks, strict=True):
+            yield f"{name}_{dim}", part, dim not in space and peak <= 1e-6 * max(peaks)
     else:
-        reader = pyvista.PVDReader(path) if path.suffix == ".pvd" else _foam_reader(pyvista, path)
-        for dataset in getattr(reader, "datasets", ()):
-            _require_vtk(Path(dataset.path))
-        for time in reader.time_values:
-            reader.set_active_time_value(time)
-            yield time, reader.read()
-
-
-def _read(pyvista: Any, path: Path) -> Any:
-    _require_vtk(path)
-    return pyvista.get_reader(path).read()
-
-
-def _require_vtk(path: Path) -> None:
-    """An index may name any file, and PyVista would unpickle some."""
-    if path.suffix not in VTK_SUFFIXES:
-        raise InputError(f"it lists {path.name}, which is not a VTK file")
-
-
-def _foam_reader(pyvista: Any, path: Path) -> Any:
-    case = path if path.is_dir() else path.parent
-    reader = pyvista.POpenFOAMReader(case / "system" / "controlDict")
-    if (case / "processor0").is_dir():
-        whole = len(reader.time_values)
-        reader.case_type = "decomposed"
-        reader.reader.UpdateInformation()
-        if len(reader.time_values) <= whole:
-            reader.case_type = "reconstructed"
-            reader.reader.UpdateInformation()
-    reader.disable_all_patch_arrays()
-    reader.enable_patch_array("internalMesh")
-    return reader
-
-
-def _interior(pyvista: Any, mesh: Any) -> Any:
-    """The blocks that fill the domain, without the patches on its boundary."""
-    if not isinstance(mesh, pyvista.MultiBlock):
-        return mesh
-    blocks = [block for block in mesh.recursive_iterator(skip_none=True) if block.n_cells]
-    rank = max(block.get_cell(0).dimension for block in blocks)
-    blocks = [block for block in blocks if block.get_cell(0).dimension == rank]
-    return blocks[0] if len(blocks) == 1 else pyvista.MultiBlock(blocks).combine()
-
-
-def _axes(pyvista: Any, mesh: Any, sizes: Sequence[int] | None) -> list[np.ndarray]:
-    """The points along x, y and z. A mesh that is one cell thick has one point across."""
-    low, high = np.reshape(mesh.bounds, (3, 2)).T
-    if sizes is None and isinstance(mesh, pyvista.ImageData | pyvista.RectilinearGrid):
-        edges = [np.unique(points) for points in np.asarray(mesh.points).T]
-        on_points = bool(mesh.point_data.keys())
-        return [e if on_points or len(e) == 1 else (e[1:] + e[:-1]) / 2 for e in edges]
-    centres = np.ptp(mesh.cell_centers().points, axis=0)
-    wide = centres > 1e-3 * (high - low)
-    counts = np.ones(3, int)
-    if sizes is None:
-        measures = mesh.compute_cell_sizes().cell_data
-        usual = np.median(np.abs(measures["Volume"]) + measures["Area"] + measures["Length"])
-        usual /= np.prod((high - low)[~wide & (high > low)])
-        cell = max(usual, np.prod((high - low)[wide]) / MOST_CELLS) ** (1 / wide.sum())
-        counts[wide] = np.maximum(2, np.round((high - low)[wide] / cell))
-    elif len(sizes) == wide.sum():
-        counts[wide] = sizes
-    else:
-        raise InputError(f"its mesh has {wide.sum()} axes; give --grid as many sizes")
-    return [
-        a + (b - a) * (np.arange(n) + 0.5) / n for a, b, n in zip(low, high, counts, strict=True)
-    ]
-
-
-def _resampled(pyvista: Any, mesh: Any, axes: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each component of each field as `(z, y, x)`, with NaN outside the mesh."""
-    mesh = mesh.copy(deep=False)
-    for name in set(mesh.cell_data) & set(mesh.point_data):
-        del mesh.cell_data[name]  # the values at points interpolate smoothly
-    probed = pyvista.RectilinearGrid(*axes).sample(mesh, pass_field_data=False)
-    shape = [len(points) for points in axes[::-1]]
-    inside = np.asarray(probed.point_data["vtkValidPointMask"], bool).reshape(shape)
-    for name in (*mesh.point_data, *mesh.cell_data):
-        values = np.asarray(probed.point_data.get(name, ()))
-        if values.dtype.kind != "f" or not values.size:
-            continue
-        parts = np.where(inside[..., None], values.reshape(*shape, -1), np.nan)
-        count = parts.shape[-1]
-        for index in range(count):
-            across = count == 3 and len(axes[index]) == 1
-            # A flat flow's vectors have only rounding error across the plane.
-            if not (across and np.abs(values[:, index]).max() <= 1e-6 * np.abs(values).max()):
-                suffix = {1: "", 3: f"_{'xyz'[index % 3]}"}.get(count, f"_{index}")
-                yield name + suffix, parts[..., index]
+        yield from ((f"{name}_{index}", part, False) for index, part in enumerate(parts))
