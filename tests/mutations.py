@@ -33,8 +33,7 @@ COMMANDS = {
     "ensemble.nc": "evaluate {} test.nc --set details=false",
     "classic.nc": "inspect {}",
     "large.nc": "inspect {}",
-    "edition1.grib": "inspect {}",
-    "edition2.grib": "inspect {}",
+    "hours.grib": "inspect {}",
     "plain.h5": NAMELESS,
     "array.npy": NAMELESS,
     "arrays.npz": NAMELESS,
@@ -49,9 +48,7 @@ def make_originals(files, folder):
     data = trajectory()
     data.to_netcdf(folder / "classic.nc", engine="scipy")
     data.to_netcdf(folder / "large.nc", engine="netcdf4", format="NETCDF3_64BIT_DATA")
-    for edition in (1, 2):
-        messages = (message("2t", hour, hour, edition) for hour in range(3))
-        (folder / f"edition{edition}.grib").write_bytes(b"".join(messages))
+    (folder / "hours.grib").write_bytes(b"".join(message("2t", x, x) for x in range(3)))
     with h5py.File(folder / "plain.h5", "w") as file:
         file.create_dataset("u", data=data.u.values, compression="gzip")
     np.save(folder / "array.npy", data.u.values)

@@ -13,7 +13,7 @@ WORKFLOWS = ("compare", "demo", "diagnose", "evaluate", "inspect")
 FORKS.set_forkserver_preload(
     [
         *(f"eddycast.workflows.{name}" for name in WORKFLOWS),
-        *("eddycast.cli", "h5netcdf", "scipy.io", "torch._dynamo", "zarr"),
+        *("eddycast.cli", "h5netcdf", "netCDF4", "scipy.io", "torch._dynamo", "zarr"),
     ]
 )
 

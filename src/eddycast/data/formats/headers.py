@@ -52,7 +52,8 @@ def require_whole_classic(path: Path) -> None:
             for _ in range(count()):
                 if not 0 < (length := number()) <= MAX_NAME:
                     raise ValueError("the header has a name of an impossible length")
-                yield skip(length)
+                skip(length)
+                yield
 
         def skip_attributes() -> None:
             for _ in entries():
@@ -61,7 +62,8 @@ def require_whole_classic(path: Path) -> None:
         records, lengths = number(), [number() for _ in entries()]
         require_sane_shape("it", [records, *lengths])
         skip_attributes()
-        fixed, growing = [], []
+        fixed: list[tuple[int, int]] = []
+        growing: list[tuple[int, int]] = []
         for _ in entries():
             shape = [lengths[number()] for _ in range(min(count(), MAX_RANK))]
             skip_attributes()

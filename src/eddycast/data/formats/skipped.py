@@ -5,14 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from eddycast.data.hints import hint, with_hints
+from eddycast.data.hints import with_hints
 
 
 def with_skipped(dataset: xr.Dataset, reasons: Mapping[str, str]) -> xr.Dataset:
-    """Adds to what was left out before."""
-    if not reasons:
-        return dataset
-    return with_hints(dataset, skipped={**(hint(dataset, "skipped") or {}), **reasons})
+    """A dataset from which nothing is left out gains no hint."""
+    return with_hints(dataset, skipped=reasons) if reasons else dataset
 
 
 def not_real(dtype: np.dtype) -> str | None:
