@@ -137,3 +137,8 @@ def test_quality_flags_are_fields_only_if_named(channels):
 def test_a_short_first_axis_may_be_channels():
     with pytest.raises(ec.InputError, match=r"time,z,y,x.*--dims channel,z,y,x"):
         read(np.zeros((4, 10, 10, 10)))
+
+
+def test_a_variable_along_an_axis_with_no_labels_is_no_field():
+    data = trajectory().assign(stamps=lambda x: x.u.expand_dims(part=[np.nan] * 3, axis=1))
+    assert read([data[{"time": slice(i, i + 6)}] for i in (0, 6)]).layout.names == ("u",)

@@ -73,8 +73,7 @@ def test_runs_of_other_lengths_train_together_with_their_parameters_and_terrain(
     found = ec.inspect(tmp_path)
     assert (found["pairs"], found["scalar_inputs"], found["static"]) == (25, ["Re"], ["terrain"])
     assert ec.inspect(tmp_path, parameters="Pr")["parameters"] == {"Pr": [0.7, 2.7]}
-    with pytest.raises(ec.InputError, match="other times"):
-        quick(tmp_path).sample(tmp_path)
+    assert quick(tmp_path).sample(tmp_path, members=2).sizes["case"] == 3
 
 
 def test_arrays_are_joined_only_as_told(tmp_path):

@@ -100,6 +100,12 @@ def test_forecasts_in_several_files_keep_their_starts(parts, stored):
     np.testing.assert_array_equal(series.read(), read(cfgrib()).read())
 
 
+def test_files_of_one_lead_time_each_keep_their_starts():
+    data = weatherbench("step").assign_coords(step=LEADS - LEADS[0])
+    series = read([data.isel(step=i) for i in range(3)])
+    assert hours(series.dataset.start_time) == [[0, 24, 48]] * 3
+
+
 def test_files_of_one_member_each_are_members():
     whole = cfgrib().isel(time=0).assign_coords(number=[0, 1])
     assert read([whole.isel(number=i) for i in range(2)]).counts == (1, 2, 3)
@@ -121,6 +127,7 @@ def test_a_lead_with_no_units_is_not_added_to_dates():
 def test_a_solvers_steps_are_time():
     data = trajectory(4).rename(time="step").assign_coords(step=[0, 50, 100, 150])
     assert read(data).times.values.tolist() == [0, 50, 100, 150]
+    assert read([data.isel(step=i) for i in (2, 0, 1)]).times.values.tolist() == [0, 50, 100]
     assert read(data.drop_vars("step")).counts == (1, 1, 4)
     assert read(data.assign(t=("step", [0, 0.5, 1, 1.5]))).times.step == 0.5
 

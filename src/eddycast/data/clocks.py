@@ -37,6 +37,7 @@ def with_clock(dataset: xr.Dataset) -> xr.Dataset:
     fitting = {k: x for k, x in clocks.items() if x.dims == ((axis,) if axis else ())}
     if not fitting and own is None and dataset.sizes.get(label, 1) == 1:
         fitting = {k: x for k, x in clocks.items() if not x.ndim} or _from_attributes(dataset)
+        fitting = fitting or {k: x for k, x in dataset.coords.variables.items() if _is_step(k, x)}
     if own is not None and own.ndim <= 1 and str(label).lower() not in COUNTER_NAMES:
         fitting = {k: x for k, x in fitting.items() if k == label or is_dated(x)}
     if own is not None and _only_counts(own) and any(map(is_dated, fitting.values())):
@@ -101,6 +102,10 @@ def _is_named(name: Hashable, variable: xr.Variable) -> bool:
     return str(name).lower() in CLOCK_NAMES or standard_name(variable) == "time"
 
 
+def _is_step(name: Hashable, variable: xr.Variable) -> bool:
+    return str(name).lower() in LEAD_NAMES and not variable.ndim and variable.dtype.kind in "iufm"
+
+
 def _is_stuck(clock: xr.Variable) -> bool:
     """NEMO may leave zeros in `time_counter`, and keep the times in `time_centered`."""
     return clock.size > 1 and bool((clock.values == clock.values.flat[0]).all())
@@ -120,7 +125,7 @@ def _time_axis(dataset: xr.Dataset, clocks: dict[Hashable, xr.Variable]) -> Hash
     """Failing one that shows it, a solver's steps, or an axis along which a clock runs."""
     timed = [dim for dim in dataset.dims if is_time(dataset, dim)]
     timed += [dim for dim in dataset.dims if str(dim).lower() in LEAD_NAMES]
-    if not hint(dataset, "settled"):
+    if not timed and not hint(dataset, "settled"):
         along = [x.dims[0] for name, x in clocks.items() if x.ndim == 1 and _is_named(name, x)]
         wide = {dim for x in dataset.data_vars.values() if x.ndim > 1 for dim in x.dims}
         timed += [dim for dim in along if dim in wide and not has_meaning(dataset, dim)]
@@ -152,6 +157,7 @@ def _parsed(variable: xr.Variable) -> xr.Variable | None:
         return None
     unit = "seconds" if any(x.minute or x.second or x.microsecond for x in dates) else "hours"
     attrs = {"units": f"{unit} since {dates[0].date()}", "calendar": "proleptic_gregorian"}
-    values = np.reshape(cftime.date2num(dates, **attrs), variable.shape).astype(np.float64)
+    numbers = cftime.date2num(dates, attrs["units"], attrs["calendar"])
+    values = np.reshape(numbers, variable.shape).astype(np.float64)
     kept = {"standard_name": name} if (name := standard_name(variable)) else {}
     return xr.Variable(variable.dims, values, attrs | kept)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cftime
+import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError, unknown
@@ -43,8 +44,8 @@ class Dimensions:
 def numeric_variables(dataset: xr.Dataset) -> dict[str, xr.Variable]:
     bounds = {str(v.attrs.get("bounds")) for v in dataset.variables.values()}
     return {
-        str(name): variable.variable
-        for name, variable in dataset.data_vars.items()
+        str(name): variable
+        for name, variable in dataset.data_vars.variables.items()
         if variable.dtype.kind in "biuf"
         and variable.ndim
         and name not in bounds
@@ -72,7 +73,9 @@ def default_fields(dataset: xr.Dataset) -> list[str]:
     numeric = numeric_variables(dataset)
     if not numeric:
         raise InputError("it has no numeric variable on a grid")
-    flags = flag_variables(dataset)
+    # What lies along an axis whose labels are all missing is bookkeeping too.
+    blank = {dim for dim, labels in dataset.coords.variables.items() if _is_blank(labels)}
+    flags = flag_variables(dataset) | {k for k, x in numeric.items() if blank & set(x.dims)}
     if any(x.ndim > 1 for name, x in numeric.items() if name not in flags):
         numeric = {name: x for name, x in numeric.items() if name not in flags}
     timed = {
@@ -83,6 +86,11 @@ def default_fields(dataset: xr.Dataset) -> list[str]:
     candidates = timed or numeric
     rank = max(variable.ndim for variable in candidates.values())
     return hint(dataset, "fields") or [n for n, v in candidates.items() if v.ndim == rank]
+
+
+def _is_blank(labels: xr.Variable) -> bool:
+    is_index = isinstance(labels, xr.IndexVariable) and labels.dtype.kind == "f"
+    return is_index and labels.size > 0 and bool(np.isnan(labels.values).all())
 
 
 def choose_fields(dataset: xr.Dataset, wanted: Sequence[str] | None) -> list[str]:

@@ -69,11 +69,14 @@ def ordered_like(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
     """`dataset` in the order of `first`, along each axis that is flipped or rolled between them."""
     differing = [
         _axis(first, str(dim), None)
-        for dim, points in first.indexes.items()
-        if dataset.sizes.get(dim) == len(points) > 1
+        for dim, points in first.variables.items()
+        if points.dims == (dim,)
+        and dataset.sizes.get(dim) == len(points) > 1
         and points.dtype.kind in "iuf"
         and not (is_time(first, dim) or str(dim).lower() in RUN_NAMES)
-        and not points.equals(dataset.indexes.get(dim, points))
+        and not np.array_equal(
+            points.values, dataset.variables.get(dim, points).values, equal_nan=True
+        )
     ]
     return aligned(dataset, differing, crop=False)
 

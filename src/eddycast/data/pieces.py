@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -181,6 +181,8 @@ def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
     first = pieces[0]
     times, clocks = first.valid_times, {}
     rows, starts = [], []
+    stored = (x.dataset.coords.variables.get("start_time") for x in pieces)
+    by_frame = any(x is not None and first.time_dim in x.dims for x in stored)
     for piece in pieces:
         own, count = piece.valid_times, piece.dataset.sizes.get(dim, 1)
         frames = [x.dataset.sizes.get(x.time_dim, 1) for x in (first, piece)]
@@ -192,8 +194,10 @@ def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
             rows.append(np.broadcast_to(times.converted(own), (count, frames[0])))
             if (start := piece.dataset.coords.get("start_time")) is not None:
                 shape = {dim: count} | dict(start.sizes)
-                values = xr.Variable(start.dims, times.converted(Timeline.of(start)))
-                starts.append(values.set_dims(shape))
+                began = xr.Variable(start.dims, times.converted(Timeline.of(start)))
+                starts.append(began.set_dims(shape))
+            elif by_frame:  # an analysis among forecasts
+                starts.append(xr.Variable((dim, first.time_dim), rows[-1]))
     if times is None:
         return {}
     labels = np.concatenate(rows)
@@ -220,7 +224,7 @@ def shared_frames(before: Piece, after: Piece) -> np.ndarray:
     assert before.times is not None
     assert after.times is not None
     ours, theirs = np.ravel(before.times.absolute), np.ravel(after.times.absolute)
-    if min(len(ours), len(theirs)) < 2:
+    if min(len(ours), len(theirs)) < 2 or theirs.min() - ours.max() > np.ptp(ours) / len(ours) / 2:
         return np.empty((0, 2), int)
     our_order, their_order = np.argsort(ours), np.argsort(theirs)
     found = Timeline(ours[our_order]).locate(Timeline(theirs[their_order]), 0.0)
@@ -261,8 +265,8 @@ def in_sequence(pieces: Sequence[Piece]) -> Piece:
     coords = {dim: xr.Variable(dim, values, first.times.attrs)}
     began = np.concatenate(starts)[kept]
     if (began != values).any():
-        along = ((), began[0]) if (began == began[0]).all() else (dim, began)
-        coords["start_time"] = xr.Variable(*along, _units_of(first.times))
+        start_time = xr.Variable(dim, began, _units_of(first.times))
+        coords["start_time"] = start_time[0] if (began == began[0]).all() else start_time
     return replace(whole, dataset=whole.dataset.isel({dim: kept}).assign_coords(coords))
 
 
@@ -287,12 +291,17 @@ def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
     for dim in first.dataset.sizes.keys() & other.dataset.sizes.keys() - {apart}:
         if is_time(first.dataset, dim) and first.dataset.sizes[dim] == other.dataset.sizes[dim]:
             continue
-        ours, theirs = first.dataset[dim].values, other.dataset[dim].values
+        ours, theirs = (_points(x.dataset, dim) for x in (first, other))
         if ours.shape != theirs.shape or not (
-            np.array_equal(ours, theirs)
+            np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
             or (ours.dtype.kind == "f" and np.allclose(ours, theirs, 0, 1e-6 * np.abs(ours).max()))
         ):
             raise InputError(f"{other.name}: its {dim} axis differs from that of {first.name}")
+
+
+def _points(dataset: xr.Dataset, dim: Hashable) -> np.ndarray:
+    labels = dataset.variables.get(dim)
+    return np.arange(dataset.sizes[dim]) if labels is None else labels.values
 
 
 def merged(pieces: Sequence[Piece], check_names: bool) -> Piece:

@@ -94,7 +94,7 @@ def _field(series: Series, field: Variable, frames: int | None) -> xr.Variable:
             block = alone.read(
                 *(x[i] for x, i in zip((cases, members, times), places, strict=True))
             )
-            values[places] = block[(..., 0, *space)]
+            values[places] = block[:, :, :, 0][(slice(None),) * 3 + space]
         return values[tuple(slice(None) if isinstance(x, slice) else 0 for x in leading)]
 
     sizes = {dim: n for dim, n, is_kept in zip(LEADING, counts, kept, strict=True) if is_kept}
@@ -103,7 +103,7 @@ def _field(series: Series, field: Variable, frames: int | None) -> xr.Variable:
 
 
 def _blocks(counts: Sequence[int], room: int) -> list[tuple[slice, ...]]:
-    spans = []
+    spans: list[list[slice]] = []
     for count in counts[::-1]:
         size = max(1, min(room, count))
         spans.insert(0, [slice(x, min(x + size, count)) for x in range(0, count, size)])
@@ -175,7 +175,7 @@ def _shared_attributes(everything: Sequence[Series]) -> dict[str, Any]:
     return {
         key: value
         for key, value in first.items()
-        if key not in STORED.values() and all(np.array_equal(x.get(key), value) for x in others)
+        if key not in STORED.values() and all(np.array_equal(x.get(key, ()), value) for x in others)
     }
 
 

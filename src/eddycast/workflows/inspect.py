@@ -96,12 +96,14 @@ def _describe_values(everything: Sequence[Series]) -> tuple[dict[str, Any], dict
 def _describe_times(everything: Sequence[Series]) -> dict[str, Any]:
     times = everything[0].times
     steps = np.concatenate([np.diff(series.times.values).ravel() for series in everything])
+    early = min((x.times for x in everything), key=lambda x: x.absolute.min())
+    late = max((x.times for x in everything), key=lambda x: x.absolute.max())
     even = all(series.times.is_even for series in everything)
     shown = [times.step] if even else [steps.min(), steps.max()]
     return {
         "frames": max(series.counts[2] for series in everything),
-        "first_time": times.label(times.values.min()),
-        "last_time": times.label(times.values.max()),
+        "first_time": early.label(early.values.min()),
+        "last_time": late.label(late.values.max()),
         "time_step": [float(x) for x in shown] if steps.size and times.labelled else None,
         "time_units": times.attrs.get("units"),
         "gaps": sum(int((~x.times.regular).sum()) for x in everything if x.times.is_even),
