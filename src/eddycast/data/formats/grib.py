@@ -81,8 +81,8 @@ def open_grib(path: Path) -> xr.Dataset:
 def _cubes(path: Path) -> Iterator[_Cube]:
     """`cfgrib.open_datasets` would read the whole file again for each parameter."""
     try:
-        import eccodes
-        from cfgrib import dataset, messages
+        import eccodes  # type: ignore[import-untyped]
+        from cfgrib import dataset, messages  # type: ignore[import-untyped]
     except ImportError:
         raise InputError("GRIB needs the extra grib; pip install 'eddycast[grib]'") from None
 
@@ -180,7 +180,7 @@ def _field(cube: _Cube, coords: dict[str, xr.Variable]) -> xr.Variable:
         if name in CLOCKS or (name in coords and coords[name].equals(own)):
             continue
         if name not in dims:
-            attrs[f"GRIB_{name}"] = own.item()
+            attrs[f"GRIB_{name}"] = own.values.item()
             continue
         names = (f"{name}_{number}" if number else name for number in itertools.count())
         free = next(x for x in names if x not in coords or np.array_equal(coords[x], own))

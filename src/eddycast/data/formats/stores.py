@@ -27,7 +27,7 @@ def open_zarr(path: Path) -> dict[str, xr.Dataset]:
         _require_no_pickle(path)
         return {"": cf.decoded(xr.Dataset({NAMELESS: _variable(zarr.open_array(path, mode="r"))}))}
     path = path.resolve()
-    above = []
+    above: list[Path] = []
     while is_zarr(parent := (above or [path])[-1].parent) and parent not in (path, *above):
         above.append(parent)
     root = (above or [path])[-1]
