@@ -43,10 +43,13 @@ nav:
       - Commands and options: usage.md
       - Python API: api.md
       - Data: data.md
-      - File formats and limits: files.md
+      - Formats that are read: formats.md
+      - Meshes: meshes.md
+      - Files that are written, and limits: files.md
       - Flows and solvers: flows.md
       - Methods: method.md
       - Scores: scores.md
+      - The verdict: verdict.md
   - Measured figures: benchmarks.md
   - Project:
       - Contributing: contributing.md

@@ -16,6 +16,7 @@ from common import FOLDER, machine, print_table, remembered, simulated, trained
 from scipy.stats import spearmanr
 
 import eddycast as ec
+from eddycast.evaluation.baselines import BASELINES
 
 RECORDS = {"A1B_north_america.nc": (200, 240), "ostia_monthly.nc": (42, 54)}
 CAP = 2**30
@@ -27,13 +28,12 @@ def records(folder):
         path = Path(folder, name)
         model = trained(path.stem, path, frames=f":{learned}")
         scores = ec.evaluate(model.sample(path, start=f"{learned - 1}:{frames - 1}"), path)
-        crps, *others = (
-            x["mean"]["crps"] for x in (scores, scores["persistence"], scores["climatology"])
-        )
-        steps = f"{model.training['kept_step']} of {model.training['steps']}"
-        rows.append([name, steps, crps, *others, crps / others[0], scores["mean"]["spread_skill"]])
-    header = ["File", "Kept step", "CRPS (K)", "Persistence", "Climatology", "CRPS / persistence"]
-    print_table([*header, "`spread_skill`"], rows)
+        crps = {x: scores[x]["mean"]["crps"] for x in BASELINES if x in scores}
+        best, own = min(crps, key=crps.get), scores["mean"]
+        rows.append([name, own["crps"], crps["persistence"], f"{crps[best]:.3f}, `{best}`"])
+        rows[-1] += [own["spread_skill"], f"`{scores['verdict']['grade']}`"]
+    header = ["File", "CRPS (K)", "Persistence", "Best baseline", "`spread_skill`", "Grade"]
+    print_table(header, rows)
 
 
 def energy(data):

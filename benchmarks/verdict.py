@@ -54,7 +54,7 @@ def shear_layer(rng, cases, outcomes):
 
 
 def record(rng, cases, outcomes):
-    """Overlapping rollouts of one autoregressive record, beside all baselines that need no dates."""
+    """Overlapping rollouts of one autoregressive record, whose past gives the baselines."""
 
     def carried(state, shocks):
         for shock in shocks:

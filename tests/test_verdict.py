@@ -86,6 +86,20 @@ def test_a_perfect_ensemble_with_heavy_tails_is_seldom_given_a_defect(cases, out
     assert alarms <= 3
 
 
+def test_cases_that_share_their_errors_count_as_few():
+    alarms = np.zeros(2)
+    for trial in range(30):
+        totals, errors = LeadTotals(0), np.repeat(noise(3, 1, 1, 8, seed=trial), 6, axis=0)
+        for case, error in enumerate(errors):
+            members = noise(16, 1, 8, seed=[trial, case, 1])
+            totals.add(case, terms_of(match_of(members, error), 16, 1))
+        for place, independent in enumerate((3, 18)):
+            test = PermutationTest(["u"], 16, 1)
+            test.add(0, totals, independent)
+            alarms[place] += bool(test.effects())
+    assert alarms[0] <= 2 < 15 < alarms[1]
+
+
 def test_too_little_data_is_said_to_be_so():
     assert verdict(draw(0)[:1], draw(1, 1)[:1])["grade"] == "unknown"
     assert verdict(draw(0, 1), draw(1))["grade"] == "unknown"

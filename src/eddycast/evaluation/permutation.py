@@ -144,10 +144,12 @@ class PermutationTest:
         pairs = [(self.names[a], self.names[b]) for a, b in field_pairs(len(self.names))]
         offsets = dict(zip(self.names, means["offset"][0].tolist(), strict=True))
         self._unchanged &= totals.unchanged
-        for name, values in self._statistics(means, totals.cases):
+        counts = np.where(totals.unchanged, independent, totals.cases)[:, None]
+        for name, values in self._statistics(means, counts):
             # Relabelling takes the cases as independent, so chance is widened where they are not.
             centre = values[~totals.unchanged].mean(axis=0)
-            wider = centre + (values - centre) * math.sqrt(totals.cases / independent)
+            power = 1 if name == "pattern" else 0.5
+            wider = centre + (values - centre) * (totals.cases / independent) ** power
             values = np.where(totals.unchanged[:, None], values, wider)
             error = values[~totals.unchanged].std(axis=0)
             sizes = np.sqrt(values.clip(min=0)) if name == "pattern" else values
@@ -174,8 +176,11 @@ class PermutationTest:
         outlier = -stdtrit(max(1, self.members - 2), OUTLIER_CHANCE / self._tests)
         return bool(not as_large[~self._unchanged].any() and score > outlier)
 
-    def _statistics(self, means: Terms, cases: int) -> Iterator[tuple[str, np.ndarray]]:
-        """Each is `(draw, field or pair)`. `pattern` is squared, and free of sampling bias."""
+    def _statistics(self, means: Terms, cases: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Each is `(draw, field or pair)`. `pattern` is squared, and free of sampling bias.
+
+        `cases` is the number of independent ones in each draw.
+        """
         ours, theirs, gap = np.moveaxis(means["variance"], -1, 0)
         least = 1e-12 * (ours + theirs + gap).max(axis=0) + np.finfo(float).tiny
         ours, theirs = np.maximum(ours, least), np.maximum(theirs, least)
@@ -183,7 +188,7 @@ class PermutationTest:
         if self.outcomes > 1:
             excess = gap - ours / self.members - theirs / self.outcomes
             yield "pattern", excess / theirs
-        elif cases > 1:  # one outcome shows only an error that recurs from case to case
+        elif cases[0] > 1:  # one outcome shows only an error that recurs from case to case
             square = np.square(means["regional"]).sum(axis=-1)
             yield "pattern", (cases * square - means["regional_square"]) / (cases - 1) / theirs
         yield "spread", np.log(ours / theirs) / 2
