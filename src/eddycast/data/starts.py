@@ -191,7 +191,8 @@ def choose_starts(
     first = everything[0]
     lone = len(everything) == 1 and not (first.has_cases or first.has_members)
     frames: list[np.ndarray] = []
-    labels, units, static, parameters, tolerance, count = [], [], [], [], 0.0, 0
+    static: list[Run] = []
+    labels, units, parameters, tolerance, count = [], [], [], 0.0, 0
     for series in everything:
         with about(series.name):
             runs, picked = series.counts[0], _frames(series, task, options.start, lone)

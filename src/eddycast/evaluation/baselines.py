@@ -25,7 +25,9 @@ BASELINES = {
 """Each one's key in the scores, and its name in a sentence."""
 
 MEMBERS, LEAST_MEMBERS, LEAST_PAST_FRAMES, RECENT_FRAMES = 16, 3, 8, 8
-MOST_TRAJECTORIES, CACHE_BYTES = 64, 2**25
+MOST_TRAJECTORIES = 64
+# Each read costs a millisecond, so small frames are read and kept in blocks.
+BLOCK_BYTES, CACHE_BYTES = 2**15, 2**25
 DAY = 86400.0
 SEASON = 6.5 * DAY
 YEAR_DAYS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
@@ -75,8 +77,11 @@ class Baselines:
         self._matching, self._seed = matching, seed
         lead = matching.ensemble.number("lead_steps")
         self._lead_steps = 1 if lead is None else max(0, int(lead))
-        room = max(2, CACHE_BYTES // matching.runs[0].series.frame_bytes)
-        self._state = lru_cache(room)(Run.state)
+        size = matching.runs[0].series.frame_bytes
+        self._block_length = length = max(1, BLOCK_BYTES // size)
+        self._block = lru_cache(max(2, CACHE_BYTES // (length * size)))(
+            lambda run, block, member: run.read(member, slice(block * length, (block + 1) * length))
+        )
         self._climatology = lru_cache(1)(self._end_states)
         known = np.where(matching.frames >= 0, matching.frames, 2**62).min(axis=1)
         known = np.where(matching.start_frames >= 0, matching.start_frames + 1, known)
@@ -125,6 +130,10 @@ class Baselines:
             for name in only
             if name in makers and (members := makers[name]())
         }
+
+    def _state(self, run: Run, frame: int, member: int) -> np.ndarray:
+        block, place = divmod(frame, self._block_length)
+        return self._block(run, block, member)[0, place]
 
     def _whole(self, frames: Sequence[Frame], most: int) -> list[Frame]:
         found: list[Frame] = []
