@@ -123,9 +123,9 @@ def _measure(law: str, places: list[int], layout: Layout, frames: np.ndarray) ->
     if law == "conserved":
         return _totals(flat)
     if law == "positive":
-        return (flat < 0).any(axis=(1, 2))
+        return np.any(flat < 0, axis=(1, 2))
     if law == "gas":
-        return ((flat[:, 0] <= 0) | (internal_energy(flat) < 0)).any(axis=1)
+        return np.any((flat[:, 0] <= 0) | (internal_energy(flat) < 0), axis=1)
     varies = np.ptp(flat, axis=2).max(axis=1) > LEAST_VARIATION * np.abs(flat).max(axis=(1, 2))
     return varies & (divergence_share(fields, layout) > TOLERANCE)
 
