@@ -40,7 +40,7 @@ def choose_parameters(
     stored = [
         str(name)
         for name, variable in first.dataset.variables.items()
-        if "from_attribute" not in variable.attrs and not _is_label(str(name))
+        if "from_attribute" not in variable.attrs and not is_label(str(name))
     ]
     varying: dict[str, np.ndarray] = {}
     constant: dict[str, float] = {}
@@ -66,5 +66,5 @@ def choose_parameters(
     return varying, constant
 
 
-def _is_label(name: str) -> bool:
+def is_label(name: str) -> bool:
     return bool(set(re.split(r"[\W_]", name.lower())) & (LABEL_WORDS | CASE_NAMES | MEMBER_NAMES))

@@ -21,7 +21,7 @@ from eddycast.data.dimensions import (
     numeric_variables,
 )
 from eddycast.data.formats.lazy import joined
-from eddycast.data.parameters import _is_label
+from eddycast.data.parameters import is_label
 from eddycast.data.timeline import Timeline
 
 NUMBER = re.compile(r"\d+(?:[-.]\d+)*")
@@ -78,7 +78,7 @@ class Piece:
             for name, variable in self.dataset.data_vars.variables.items()
             if not variable.ndim
             and variable.dtype.kind in "biuf"
-            and not (is_dated(variable) or _is_label(str(name)))
+            and not (is_dated(variable) or is_label(str(name)))
         }
 
     @property

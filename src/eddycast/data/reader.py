@@ -15,7 +15,7 @@ from eddycast.core.layout import Layout
 from eddycast.core.limits import require_memory
 from eddycast.data.combine import combine
 from eddycast.data.dimensions import Dimensions, choose_fields, identify, widest
-from eddycast.data.formats import images, open_path
+from eddycast.data.formats import images, open_path, split_group
 from eddycast.data.formats.arrays import NAMELESS, from_arrays
 from eddycast.data.formats.headers import require_sane_shape
 from eddycast.data.grid import aligned, ordered_like, read_layout
@@ -108,9 +108,9 @@ def open_pieces(
 
 
 def paths_in(source: Source | None) -> Iterator[Path]:
-    """The files that `source` names."""
+    """The files that `source` names. A group stands for the file that holds it."""
     if isinstance(source, str | os.PathLike):
-        yield from expand(source)
+        yield from (split_group(path)[0] for path in expand(source))
     elif isinstance(source, Sequence):
         for part in source:
             yield from paths_in(part)
@@ -151,7 +151,7 @@ def to_series(
 def _datasets(source: Source, options: ReadOptions) -> Iterator[tuple[str, xr.Dataset]]:
     parts = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(part, str | os.PathLike) for part in parts):
-        paths = list(paths_in(source))
+        paths = [path for part in parts for path in expand(part)]
         if paths and all(map(images.is_picture, paths)):
             shown = [x for x in paths if x.name != images.CONTACT_SHEET] or paths
             yield str(paths[0].parent), images.open_pictures(shown, options.grid)

@@ -72,11 +72,6 @@ class Series:
         return math.prod(self.frame_shape) * self.dtype.itemsize
 
     @property
-    def source_cases(self) -> np.ndarray:
-        """For each case, the case of the inputs that it was started from."""
-        return np.ravel(self.dataset.coords.get("source_case", np.arange(self.counts[0])))
-
-    @property
     def coords(self) -> dict[str, xr.Variable]:
         """The coordinates that depend on space alone, to be handed back in outputs."""
         return {

@@ -8,7 +8,7 @@ import xarray as xr
 
 from eddycast.data.dimensions import flag_variables, is_dated, numeric_variables
 from eddycast.data.hints import hint
-from eddycast.data.parameters import _is_label
+from eddycast.data.parameters import is_label
 from eddycast.data.reader import NO_NUMBERS, Source, paths_in
 from eddycast.data.roles import Roles
 from eddycast.data.series import Series
@@ -67,7 +67,7 @@ def _reason(series: Series, name: str) -> str:
     if variable.ndim and name not in numeric_variables(dataset):
         return "it holds the bounds of a coordinate"
     if along <= {dims.case, dims.member}:
-        return "it labels runs" if _is_label(name) else "it is no parameter that tells runs apart"
+        return "it labels runs" if is_label(name) else "it is no parameter that tells runs apart"
     if along <= set(dims.leading):
         return "it has no space axis"
     if along - set(dims.leading) != set(dims.space):

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from eddycast.core.errors import InputError
-from eddycast.data.parameters import _is_label, values_of
+from eddycast.data.parameters import is_label, values_of
 from eddycast.data.runs import Run, file_names
 from eddycast.data.series import Series
 from eddycast.data.sketch import COORDINATE, sketch, stored_sketches
@@ -96,7 +96,7 @@ class Identities:
                 if not comparable.any():
                     continue
                 gaps = np.where(comparable, _distance(theirs, ours[case], ours[case]), np.inf)
-                best = holders[gaps.argmin()]
+                best = int(holders[gaps.argmin()])
                 if gaps.min() <= ROUNDING or gaps.min() <= _allowance(
                     self.runs[best], frames[best], channels, ours[case]
                 ):
@@ -112,7 +112,7 @@ class Identities:
 
     def _by_parameters(self, choices: list[np.ndarray]) -> list[np.ndarray]:
         for name in map(str, self._ensemble.dataset.variables):
-            ours = None if _is_label(name) else _numbers(self.cases, name)
+            ours = None if is_label(name) else _numbers(self.cases, name)
             theirs = None if ours is None else _numbers(self.runs, name)
             if ours is None or theirs is None:
                 continue

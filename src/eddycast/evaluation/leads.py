@@ -100,7 +100,7 @@ class Leads:
         times = [match.lead_time for match in matches if match.lead_time is not None]
         lead_time = math.fsum(times) / len(times) if times else None
         skill = Skill.of(own, floors, baselines, dependence, self._matching.steps)
-        row = {"step": step + 1, "lead_time": lead_time, "cases": len(matches)}
+        row: dict[str, Any] = {"step": step + 1, "lead_time": lead_time, "cases": len(matches)}
         row |= summarize(own, floors) | {name: summarize(x) for name, x in baselines.items()}
         row |= {"best_baseline": skill and skill.baseline, "crps_ratio": skill and skill.ratio}
         self.leads.append(Lead(step, lead_time, dependence.independent, row, skill))

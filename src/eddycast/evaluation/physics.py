@@ -41,7 +41,7 @@ def worst_of(laws: Iterable[Law]) -> list[Law]:
         kept = worst.setdefault((law["measure"], law["of"]), dict(law))
         for side in law.keys() & {"ensemble", "reference"}:
             pick = min if law["measure"] == "least" else max
-            kept[side] = pick(kept.get(side, law[side]), law[side])
+            kept[side] = pick(kept[side], law[side]) if side in kept else law[side]
     return list(worst.values())
 
 
