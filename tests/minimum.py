@@ -10,3 +10,4 @@ for requirement in (*project["dependencies"], *extras["mesh"], *extras["grib"], 
     name, lowest = re.match(r"([\w.-]+)>=([\d.]+)", requirement).groups()
     if name != "torch":  # the Makefile chooses it, since most of its builds take gigabytes
         print(f"{name}=={lowest}")
+print("pandas<3")  # the lowest xarray is older than pandas 3, and cannot write its strings
