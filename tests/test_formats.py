@@ -46,7 +46,7 @@ def write_new_mat(path, arrays):
 def write_zarr(path, arrays):
     group = zarr.open_group(path, mode="w")
     for name, array in arrays.items():
-        group.create_array(name, data=array)
+        group.create_array(name, shape=np.shape(array), dtype=np.asarray(array).dtype)[...] = array
 
 
 WRITERS = {

@@ -57,11 +57,13 @@ def by_netcdf4(path):
     scale=st.sampled_from([None, np.float32(0.1), -0.25]),
 )
 def test_netcdf_values_are_those_that_netcdf4_reads(tmp_path_factory, dtype, marks, scale):
+    if dtype == "i1":  # releases of netCDF4 disagree on the default fill value of bytes
+        marks = {"_FillValue": 119} | marks
     attrs = {key: np.array(value, dtype) for key, value in marks.items()}
     attrs |= {"scale_factor": scale, "add_offset": 70 * scale} if scale else {}
     path = tmp_path_factory.mktemp("marks") / "a.nc"
     expected = by_netcdf4(write_netcdf(path, RAMP.astype(dtype), attrs, written=slice(4)))
-    assert np.isnan(expected[:, 4]).all() or dtype == "i1"
+    assert np.isnan(expected[:, 4]).all()
     np.testing.assert_allclose(frames(path), expected, 1e-6)
 
 
@@ -101,7 +103,7 @@ def write_hdf5(path, values, attrs):
 
 
 def write_zarr(path, values, attrs, names=None):
-    array = zarr.open_group(path, mode="w").create_array("u", data=values, dimension_names=names)
+    array = zarr.create_array(path, name="u", data=values, dimension_names=names)
     array.attrs.update({key: np.asarray(value).tolist() for key, value in attrs.items()})
     return path
 

@@ -174,7 +174,8 @@ def train(
 ) -> None:
     """Learn the state one lead time ahead. The default budget is 3 minutes."""
     model = eddycast.train(data, output=output, resume=resume, force=force, **options_of(context))
-    _tell_once(devices, *training_notes(model.training, output))
+    if model.training_seconds is not None:  # or the run had finished already
+        _tell_once(devices, *training_notes(model.training, output))
 
 
 @app.command()

@@ -111,7 +111,7 @@ class Starts:
             return own
         return np.column_stack([self.lead_times[starts, step], own])
 
-    def frame(self, members: int | None = None) -> xr.Dataset:
+    def frame(self, members: int) -> xr.Dataset:
         """The coordinates and attributes of an ensemble with so many members."""
         times, values = self.times, self.times.values
         coords = {"start_time": times.at(values[:, 0]).variable(("case",))} | self._origins()
@@ -122,9 +122,7 @@ class Starts:
         for index, name in enumerate(self.task.parameters):
             own = [self.parameters[run][:, index] for run in self.cases]
             if any(np.ptp(x) for x in own):
-                coords[name] = xr.Variable(
-                    ("case", "member"), [np.resize(x, members or len(x)) for x in own]
-                )
+                coords[name] = xr.Variable(("case", "member"), [np.resize(x, members) for x in own])
             else:
                 coords[name] = xr.Variable("case", [x[0] for x in own])
         same_axes = self.task.same_grid and self.task.inputs.dims == self.task.outputs.dims

@@ -114,6 +114,10 @@ def _netcdf(
 ) -> Iterator[h5py.File]:
     header, sizes = io.BytesIO(), leading | space
     chunks = _chunks(leading, space, LEAST_CHUNK_VALUES)
+    frame = frame.copy()
+    for variable in frame.variables.values():
+        if variable.dtype.kind == "U":  # netCDF4 can crash on strings in a file that is open twice
+            variable.encoding["dtype"] = "S1"
     with h5netcdf.File(header, "w") as file:
         frame.dump_to_store(xr.backends.H5NetCDFStore(file, mode="w"))
         file.dimensions.update({dim: n for dim, n in sizes.items() if dim not in frame.dims})

@@ -54,10 +54,6 @@ class Matching:
         return self.cases[0].series
 
     @property
-    def reference(self) -> Series:
-        return self.runs[0].series
-
-    @property
     def layout(self) -> Layout:
         """The reference's, with the laws that it declares."""
         return self.runs[0].series.layout

@@ -59,8 +59,8 @@ class Sampling:
             starts, members = self._starts()
             if self.unfinished:
                 warn("this model is unfinished and not calibrated; train --resume carries on")
-            if self.inputs is not None:
-                team.lead(partial(self.seen.check, starts))
+            check = partial(self.seen.check, starts)
+            trained = None if self.inputs is None else team.lead(check)
         shape = (
             len(starts),
             members,
@@ -82,8 +82,9 @@ class Sampling:
             **({"warnings": "\n".join(notes)} if notes else {}),
         }
         parts = _counted(parts, shape[:3], attrs, on_progress)
-        if self.inputs is not None:
-            return _ensemble(starts, shape, parts, path, attrs)
+        if trained is not None:
+            frame = starts.frame(members).assign_coords(trained_on=("case", trained))
+            return _ensemble(starts, frame, shape, parts, path, attrs)
         batches = (part.values for part in parts)
         if path is None:
             return as_samples(task, np.concatenate(list(batches)), attrs)
@@ -115,12 +116,13 @@ class Sampling:
 
 def _ensemble(
     starts: Starts,
+    frame: xr.Dataset,
     shape: tuple[int, ...],
     parts: Iterator[Part],
     path: Path | None,
     attrs: dict[str, Any],
 ) -> xr.Dataset:
-    layout, frame, dtype = starts.task.outputs, starts.frame(), starts.series.dtype
+    layout, dtype = starts.task.outputs, starts.series.dtype
     if path is None:
         values = np.empty(shape, dtype)
         _fill(list(np.moveaxis(values, 3, 0)), parts)

@@ -75,7 +75,7 @@ def report(
     with claiming_page(output, pdf, force, inputs):
         found = figures(reference, *ensembles, climatology=climatology, **options)
         cases = shown_cases(found, wanted)
-        save_page(render(Path(found.first.matching.reference.name).name, found, cases), output)
+        save_page(render(Path(found.first.matching.reference_name).name, found, cases), output)
         if pdf is not None:
             save_pdfs(found.named(cases), pdf)
     return found.scores

@@ -77,7 +77,7 @@ class Hdf5:
         )
         whole = whole.isel({whole.dims[axis]: 0 for axis in idle_axes(shape, self._dims)})
         whole.dims = tuple(unnamed(whole.shape))
-        return whole
+        return whole.load() if whole.ndim == 1 else whole  # xarray 2025.1 would index it whole
 
 
 def _arrays_in(root: h5py.Group) -> dict[str, h5py.Dataset]:

@@ -73,7 +73,7 @@ def snapshot_of(time: float, parts: Sequence[Any]) -> Snapshot:
     if not blocks:
         raise ValueError("no points")
     ranks = [cell_ranks(block).max(initial=0) for block in blocks]
-    skipped = {}
+    skipped: dict[str, str] = {}
     for block in blocks:
         skipped |= dict.fromkeys((*block.point_data, *block.cell_data), "it is on a boundary only")
         loose = [name for name in block.field_data if name not in TIME_ARRAYS]
