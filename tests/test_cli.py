@@ -12,7 +12,7 @@ from eddycast.cli.settings import gather
 BAD_INPUT = [
     ("train absent.nc -o out", "absent.nc does not exist"),
     ("train notes.txt -o out", "notes.txt: cannot be read"),
-    ("train . -o out", "other.nc: its grid"),
+    ("train . -o out", "test.nc: its grid"),
     ("train train.nc -o out --fields ux,uz", "unknown field 'uz'"),
     ("train train.nc -o model.safetensors", "--force"),
     ("train train.nc -o model.safetensors --resume --steps 3", "--force"),

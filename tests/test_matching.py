@@ -91,6 +91,19 @@ def test_another_programs_cases_are_matched_by_label_or_by_a_start_that_they_hol
         crps(ends.assign_coords(case=["a", "b", "d"]), ends)
 
 
+@pytest.mark.parametrize("holds_start", [False, True])
+def test_another_programs_rollout_is_scored_from_its_start(holds_start):
+    truth = ensemble_of(noise(3, 1, 1, 4, 4) + 0.1 * noise(3, 1, 3, 4, 4, seed=1), range(3))
+    junk = ensemble_of(noise(3, 4, 3, 4, 4, seed=2), range(3))
+    junk.u[:, :, 0] = truth.u.values[:, :, 0]
+    scores = ec.evaluate(junk if holds_start else junk.isel(time=[1, 2]), truth)
+    assert [row["lead_time"] for row in scores["by_lead"]] == [1, 2]
+    assert scores["by_lead"][0]["best_baseline"] == "persistence"
+    assert scores["verdict"]["grade"] == "bad"
+    with pytest.raises(ec.InputError, match="started from a state"):
+        ec.evaluate(junk, -truth)
+
+
 def test_fine_runs_are_found_by_the_numbers_in_their_names(tmp_path):
     for kind in ("coarse", "fine"):
         (tmp_path / kind).mkdir()

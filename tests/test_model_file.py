@@ -18,6 +18,13 @@ from eddycast.model.file import FORMAT_VERSION, checksum
 STORED = Path(__file__).parent / "stored"
 
 
+def assert_as_stored(drawn, version):
+    """An ensemble may have gained labels since, and must have lost or changed nothing."""
+    stored = xr.load_dataset(STORED / f"ensemble-v{version}.nc")
+    gained = set(drawn.coords) - set(stored.coords)
+    xr.testing.assert_allclose(drawn.drop_vars(gained), stored, atol=1e-4)
+
+
 def test_a_moved_model_gives_the_same_samples_in_a_new_process(tmp_path):
     data = trajectory() + 1e5
     model = ec.train(data, steps=10, **TINY)
@@ -27,13 +34,13 @@ def test_a_moved_model_gives_the_same_samples_in_a_new_process(tmp_path):
     command = [sys.executable, "-m", "eddycast", "sample", "b.safetensors", "last.nc", "-o", "e.nc"]
     subprocess.run(command, cwd=tmp_path, check=True)
     drawn = xr.load_dataset(tmp_path / "e.nc")
-    xr.testing.assert_equal(drawn, model.sample(data))
+    xr.testing.assert_equal(drawn.drop_vars("source"), model.sample(data).drop_vars("source"))
     assert abs(drawn.u - 1e5).max() < 10
 
 
 def test_files_of_format_version_1_still_give_their_samples():
     drawn = ec.load(STORED / "model-v1.safetensors").sample(STORED / "data-v1.nc", members=2)
-    xr.testing.assert_allclose(drawn, xr.load_dataset(STORED / "ensemble-v1.nc"), atol=1e-4)
+    assert_as_stored(drawn, 1)
     assert ec.inspect(STORED / "data-v1.nc")["periodic"] == ["y", "x"]
 
 
@@ -87,14 +94,14 @@ def test_files_of_format_version_2_still_give_their_samples():
     """This model has a mask, a linear forecast, a static field, history and a positive field."""
     model = ec.load(STORED / "model-v2.safetensors")
     drawn = model.sample(STORED / "data-v2.nc", members=2, rollout=2)
-    xr.testing.assert_allclose(drawn, xr.load_dataset(STORED / "ensemble-v2.nc"), atol=1e-4)
+    assert_as_stored(drawn, 2)
 
 
 def test_files_of_format_version_3_still_give_their_samples():
     """This rectified flow has a parameter, the lead time as an input, and a gas's laws."""
     model = ec.load(STORED / "model-v3.safetensors")
     drawn = model.sample(STORED / "data-v3.nc", members=2)
-    xr.testing.assert_allclose(drawn, xr.load_dataset(STORED / "ensemble-v3.nc"), atol=1e-4)
+    assert_as_stored(drawn, 3)
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

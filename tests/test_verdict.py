@@ -195,6 +195,18 @@ def test_members_that_blow_up_have_diverged_and_still_give_json(factor):
     assert "at step 3" in found["sentences"][0]
 
 
+def test_one_wild_member_at_the_first_step_has_diverged():
+    ensemble, truth, _ = rollouts([0.3], cases=2)
+    ensemble.u[:, 0] *= 1000
+    assert verdict(ensemble, truth)["defect"] == "diverged"
+
+
+def test_steps_past_the_end_of_the_reference_are_said_to_be_unjudged():
+    ensemble, truth, _ = rollouts([0.3] * 4, cases=2)
+    sentences = verdict(ensemble, truth.isel(time=slice(3)))["sentences"]
+    assert "The reference ends at step 2 of 4, so the rest is not judged." in sentences
+
+
 def test_huge_values_on_both_sides_are_scored_as_any_others():
     small, huge = (
         ec.evaluate(*(ensemble_of((size * draw(seed, 8)).astype("f4")) for seed in (0, 1)))

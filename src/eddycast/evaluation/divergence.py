@@ -75,7 +75,7 @@ def find_divergence(ranges: Sequence[Range]) -> Divergence | None:
         else:
             beyond = _excess(found.median, reference) > FIRST_EXCESS
             wide = _envelope(np.array([reference, found.median]))
-            beyond |= _excess(found.largest, wide) > FIRST_EXCESS**2
+            beyond |= _excess(found.largest, wide) > FIRST_EXCESS
         for channel in np.flatnonzero(beyond | np.isnan(found.largest).any(axis=1)).tolist():
             values = np.concatenate([x.largest[channel] for x in ranges[index:]])
             value = values[np.abs(values - reference[channel].mean()).argmax()]

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
@@ -183,8 +183,18 @@ class Evaluation:
             "quantities": partial(distributions, quantities, matches),
         }
         scores |= zip(studies, self.team.map(operator.call, list(studies.values())), strict=True)
-        notes = remarks(scores, min(self.layout.shape))
+        notes = [*self._omissions(), *remarks(scores, min(self.layout.shape))]
         return scores | {"verdict": self.verdict.as_dict(notes, scores["warnings"])}
+
+    def _omissions(self) -> Iterator[str]:
+        """Say what the verdict could not cover."""
+        ends, steps = sorted({match.step + 1 for match in self.matches}), self.matching.steps
+        if ends[-1] < steps and self.ensemble.times.labelled:
+            yield f"The reference ends at step {ends[-1]} of {steps}, so the rest is not judged."
+        if len(ends) > 1:
+            yield f"The cases end at steps {ends[0]} to {ends[-1]}, which the tables of scores mix."
+        if self.matching.start_times is None and (self.matching.frames[:, 0] > 0).any():
+            yield "It has no start_time coordinate, so persistence could not be scored."
 
     def _baseline_scores(self) -> dict[str, Any]:
         latest = [self._leads.latest[match.case] for match in self.matches]

@@ -77,7 +77,7 @@ class Identities:
         if stored is not None and self.starts is not None:
             ours, channels, times = stored[0][[x.case for x in self.cases]], stored[1], self.starts
         elif len(self.cases[0]) > 1 and len(self.runs) > 1:
-            # Another program's ensemble may hold its start, so a match counts and a miss does not.
+            # Another program's first frame may be a forecast, and then a miss says nothing.
             stored, channels = None, list(range(len(ensemble.layout.names)))
             ours = np.array([sketch(case.state(0)) for case in self.cases])
             times = np.array([case.times.values[0] for case in self.cases])
@@ -101,7 +101,7 @@ class Identities:
                     self.runs[best], frames[best], channels, ours[case]
                 ):
                     found[case] = holders[gaps <= 2 * gaps.min() + 1e-15]
-                elif stored is not None:
+                elif stored is not None or _spreads_out(self.cases[case]):
                     raise InputError(
                         f"its case {case} started from a state that {self.reference} does not "
                         f"hold at time {moment.label(time)}; {FIX}"
@@ -184,6 +184,12 @@ class Identities:
                     "nothing tells which belong together; draw it from the reference's inputs"
                 )
         return found
+
+
+def _spreads_out(case: Run) -> bool:
+    """Whether two members agree at the first frame and not at the last, so the first is a start."""
+    first, last = np.nan_to_num(case.read(slice(2), np.array([0, -1]))).swapaxes(0, 1)
+    return np.array_equal(first[0], first[-1]) and not np.array_equal(last[0], last[-1])
 
 
 def _distance(a: np.ndarray, b: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from eddycast.evaluation.identity import Identities
 from eddycast.evaluation.members import Members
 
 MatchBy = Literal["content", "order"]
+# A first frame is the start, and no forecast, if its error is under this share of the second's.
+START_ERROR = 0.2
 
 
 @dataclass(frozen=True)
@@ -142,11 +144,39 @@ def match_cases(ensemble: Series, reference: Sequence[Series], by: MatchBy = "co
                 frames[case, -1] = len(times.values) - 1
                 continue
             frames[case] = times.locate(own, slack)
+        runs = [runs[owner] for owner in owners]
+        starts = _implied_starts(cases, runs, frames) if starts is None else starts
+        for case in np.flatnonzero(owners >= 0):
+            own = cases[case].times
             if starts is not None and (starts[case] < own.values).any():
-                start_frames[case] = times.locate(own.at(starts[case, None]), 0.0)[0]
-    return Matching(
-        cases, [runs[i] for i in owners], name_of(reference), frames, start_frames, starts
-    )
+                start_frames[case] = runs[case].times.locate(own.at(starts[case, None]), 0.0)[0]
+    return Matching(cases, runs, name_of(reference), frames, start_frames, starts)
+
+
+def _implied_starts(
+    cases: Sequence[Run], runs: Sequence[Run], frames: np.ndarray
+) -> np.ndarray | None:
+    """The start times of another program's ensemble, where its layout leaves no doubt."""
+    if not cases[0].times.labelled or (frames[:, :2] < 0).any():
+        return None
+    firsts = np.array([case.times.values[0] for case in cases])
+    if len(cases[0]) > 1:
+
+        def error(step: int) -> float:
+            some = zip(cases[:8], runs, frames[:, step], strict=False)
+            gaps = [
+                x.read(slice(8), step).mean(0) - y.read(slice(8), n).mean(0) for x, y, n in some
+            ]
+            return float(np.nansum(np.abs(gaps), dtype=np.float64))
+
+        if error(0) < START_ERROR * error(1):
+            return firsts
+    # One case that begins within its run may be a series of forecasts at one unknown lead time.
+    before = 2 * frames[:, 0] - frames[:, 1] if len(cases[0]) > 1 else frames[:, 0] - 1
+    if (before == 0).all() or (min(len(cases), len(cases[0])) > 1 and (before >= 0).all()):
+        clock = cases[0].times
+        return np.array([clock.converted(x.times)[n] for x, n in zip(runs, before, strict=True)])
+    return None
 
 
 def _forecasts(ensemble: Series) -> tuple[list[Run], np.ndarray | None]:
