@@ -8,6 +8,7 @@ from pydantic import Field
 
 from eddycast.core.errors import InputError, look_up, unknown
 from eddycast.core.options import Options
+from eddycast.core.units import same_units
 
 LAWS = ("conserved", "divergence_free", "positive", "gas")
 
@@ -122,6 +123,6 @@ class Layout(Options):
             if not mine.same_points(theirs):
                 return f"its grid has other {mine.name} coordinates"
         for field, expected in zip(self.fields, other.fields, strict=True):
-            if field.units and expected.units and field.units != expected.units:
+            if not same_units(field.units, expected.units):
                 return f"{field.name} is in {field.units!r}, not {expected.units!r}"
         return None

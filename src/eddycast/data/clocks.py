@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import cftime
 import numpy as np
@@ -20,10 +21,11 @@ from eddycast.data.hints import hint
 
 # The likeliest come first. A variable called timestep may hold the step's size, so it is not here.
 CLOCK_NAMES = ("valid_time", "time", "sim_time", "t", "times", "xtime")
-REFERENCE_NAMES = {"forecast_reference_time", "reference_time", "init_time", "start_time"}
+REFERENCE_NAMES = {"forecast_reference_time", "reference_time", "init", "init_time", "start_time"}
 COUNTER_NAMES = LEAD_NAMES | {"timestep", "time_counter"}
 CLOCK_ATTRIBUTES = ("time", "sim_time", "t", "times", "Time", "XTIME", "time_coverage_start")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T_ ].*)?|\d{8}T\d.*")
+CDO_DAYS, CDO_MONTHS = "day as %Y%m%d.%f", "month as %Y%m.%f"
 
 
 def with_clock(dataset: xr.Dataset) -> xr.Dataset:
@@ -53,7 +55,7 @@ def with_clock(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def with_dates(dataset: xr.Dataset) -> xr.Dataset:
-    """Dates that are stored as ISO text, as WRF's `Times` are, as numbers with CF units."""
+    """Dates that are stored as ISO text or on CDO's absolute axis, as numbers with CF units."""
     found = {
         name: dates
         for name, variable in dataset.variables.items()
@@ -62,6 +64,7 @@ def with_dates(dataset: xr.Dataset) -> xr.Dataset:
         and not RUN_NAMES.intersection(str(dim).lower() for dim in variable.dims)
         and (dates := _parsed(variable)) is not None
     }
+    found |= {k: x for k, old in dataset.variables.items() if (x := _from_digits(old)) is not None}
     return dataset.assign_coords(found) if found else dataset
 
 
@@ -153,10 +156,33 @@ def _parsed(variable: xr.Variable) -> xr.Variable | None:
         except ValueError:
             return None
         dates.append(date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date)
+    return _counted(variable, dates, "proleptic_gregorian")
+
+
+def _from_digits(variable: xr.Variable) -> xr.Variable | None:
+    """CDO writes noon on 31 January 2020 as 20200131.5, and that month as 202001."""
+    units = str(variable.attrs.get("units"))
+    if units not in (CDO_DAYS, CDO_MONTHS) or variable.ndim > 1:
+        return None
+    calendar, dates = str(variable.attrs.get("calendar", "proleptic_gregorian")), []
+    for value in variable.values.ravel().tolist():
+        try:
+            digits = int(value) if units == CDO_DAYS else 100 * int(value) + 1
+            if digits < 10000:  # a file with no date
+                return None
+            date = cftime.datetime(*divmod(digits // 100, 100), digits % 100, calendar=calendar)
+        except (ValueError, OverflowError):
+            return None
+        days = 1 if units == CDO_DAYS else date.daysinmonth
+        dates.append(date + timedelta(seconds=round(value % 1 * days * 86400)))
+    return _counted(variable, dates, calendar)
+
+
+def _counted(variable: xr.Variable, dates: list[Any], calendar: str) -> xr.Variable | None:
     if not dates:
         return None
     unit = "seconds" if any(x.minute or x.second or x.microsecond for x in dates) else "hours"
-    attrs = {"units": f"{unit} since {dates[0].date()}", "calendar": "proleptic_gregorian"}
+    attrs = {"units": f"{unit} since {dates[0].isoformat().split('T')[0]}", "calendar": calendar}
     numbers = cftime.date2num(dates, attrs["units"], attrs["calendar"])
     values = np.reshape(numbers, variable.shape).astype(np.float64)
     kept = {"standard_name": name} if (name := standard_name(variable)) else {}

@@ -21,6 +21,7 @@ from eddycast.data.pieces import (
     merged,
     shared_frames,
 )
+from eddycast.data.places import require_one_place
 
 # A restart's repeated frames may be off by this share of the change in one step.
 RESTART_TOLERANCE = 0.1
@@ -33,6 +34,7 @@ def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> lis
     """
     if len(pieces) == 1:
         return list(pieces)
+    require_one_place(pieces)
     by_fields = defaultdict(list)
     for piece in _named_apart(pieces, split):
         by_fields[piece.fields].append(piece)

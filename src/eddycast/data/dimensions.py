@@ -14,7 +14,7 @@ TIME_NAMES = {"time", "t", "times", "timestep", "time_counter", "valid_time", "s
 CASE_NAMES = {"case", "sample", "run", "simulation", "trajectory", "batch"}
 MEMBER_NAMES = {"member", "realization", "ensemble", "number", "ens"}
 RUN_NAMES = CASE_NAMES | MEMBER_NAMES
-LEAD_NAMES = {"step", "prediction_timedelta", "lead_time", "leadtime", "forecast_period"}
+LEAD_NAMES = {"step", "lead", "prediction_timedelta", "lead_time", "leadtime", "forecast_period"}
 CHANNEL_NAMES = {"channel", "channels", "component", "components", "variable", "var", "field"}
 # In the order that fields are stored: z, y, x.
 SPACE_NAMES = (

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError, about
+from eddycast.core.units import same_units
 from eddycast.data.dimensions import (
     CASE_NAMES,
     MEMBER_NAMES,
@@ -98,7 +99,9 @@ def stacked(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return first
     dim = _run_axis(pieces)
-    clocks = _clocks_by_run(pieces, dim)
+    # Members have the same times, so those of the first file's cases serve all.
+    has_cases = any(str(x).lower() in CASE_NAMES for x in first.dataset.dims if x != dim)
+    clocks = {} if has_cases else _clocks_by_run(pieces, dim)
     spent = [*clocks, *([first.time_dim or "time"] if "valid_time" in clocks else [])]
     pieces = [replace(x, dataset=x.dataset.drop_vars(spent, errors="ignore")) for x in pieces]
     numbers = [
@@ -160,13 +163,14 @@ def unstacked(piece: Piece) -> list[Piece]:
 def _run_axis(pieces: Sequence[Piece]) -> str:
     """Files that differ in their member's number, and not in their times, are members."""
     first = pieces[0].dataset
-    if runs := [str(dim) for dim in first.dims if str(dim).lower() in RUN_NAMES]:
-        return next((dim for dim in runs if dim.lower() in CASE_NAMES), "case")
-    for name in (str(name) for name in first.coords if str(name).lower() in MEMBER_NAMES):
+    axes = [str(dim) for dim in first.dims if str(dim).lower() in MEMBER_NAMES]
+    for name in axes or [str(name) for name in first.coords if str(name).lower() in MEMBER_NAMES]:
         numbers = {str(x.dataset.coords[name].values) for x in pieces if name in x.dataset.coords}
-        if len(numbers) == len(pieces) and all(_same_times(pieces[0], x) for x in pieces):
+        if len(numbers) == len(pieces) and all(
+            x.dataset[name].size == 1 and _same_times(pieces[0], x) for x in pieces
+        ):
             return name
-    return "case"
+    return next((str(dim) for dim in first.dims if str(dim).lower() in CASE_NAMES), "case")
 
 
 def _same_times(first: Piece, other: Piece) -> bool:
@@ -278,7 +282,7 @@ def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece
             if name not in piece.dataset.variables:
                 raise InputError(f"{piece.name} lacks {name}, which {first.name} has")
             ours, theirs = (x.dataset.variables[name].attrs.get("units") for x in (first, piece))
-            if ours and theirs and ours != theirs:
+            if not same_units(str(ours or ""), str(theirs or "")):
                 raise InputError(f"{piece.name}: {name} is in {theirs!r}, not {ours!r}")
     variables = {name: joined([x.dataset.variables[name] for x in pieces], dim) for name in names}
     rest = first.dataset.drop_dims(dim, errors="ignore").drop_vars(dim, errors="ignore")

@@ -117,10 +117,15 @@ class Timeline:
     @cached_property
     def regular(self) -> np.ndarray:
         """For each frame but the last, whether the next one follows after the usual step."""
-        rounding = 2 * np.finfo(np.float32).eps * np.abs(self.values).max() / self.step
+        largest = np.abs(self.values).max()
+        rounding = 2 * np.finfo(np.float32).eps * largest / self.step
         in_float32 = np.array_equal(self.values, self.values.astype(np.float32))
         share = MONTH_TOLERANCE if self._is_calendar_step else TOLERANCE + in_float32 * rounding
-        return np.abs(np.diff(self.values) - self.step) <= min(share, MONTH_TOLERANCE) * self.step
+        allowed = min(share, MONTH_TOLERANCE) * self.step
+        # Even steps differ by one float32 spacing. A coarser one could hide a missing frame.
+        if in_float32 and (spacing := np.spacing(np.float32(largest))) <= self.step / 3:
+            allowed = max(allowed, float(spacing))
+        return np.abs(np.diff(self.values) - self.step) <= allowed
 
     @property
     def is_even(self) -> bool:
