@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import eddycast as ec
-from eddycast.data.loading import load_pairs
+from eddycast.data.loading import load_windows
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
 from eddycast.training.run_files import checkpoint_of
@@ -67,7 +67,7 @@ def trained(name, data, **options):
 def trainer(**options):
     """A shear-layer run on the CPU, far enough in that no weight is still zero."""
     settings = TrainOptions(device="cpu", **PLAIN_RECTIFIED | options)
-    run = Trainer(load_pairs([shear_layer("train")], settings), settings)
+    run = Trainer(load_windows([shear_layer("train")], settings), settings)
     for _ in range(10):
         run.step()
     return run

@@ -16,12 +16,12 @@ from common import FOLDER, machine, print_table, seconds, simulated
 from torch.utils.flop_counter import FlopCounterMode
 
 import eddycast as ec
-from eddycast.data.loading import load_pairs
+from eddycast.data.loading import load_windows
 from eddycast.problems import PROBLEMS
 from eddycast.studies.formats import as_markdown
+from eddycast.training.finalize import unfinished_model
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
-from eddycast.training.shipping import unfinished_model
 
 ROOT = Path(__file__).parents[1]
 NETWORKS = {"default": {}, "paper": {"preset": "paper"}}
@@ -82,7 +82,9 @@ class Bench:
                 rows.append(
                     [name, str(changes or ""), *self._training(self._trainer(name, changes))]
                 )
-        print_table(["Network", "Options", "Pairs / s", "Share of peak", "Peak (GiB)"], rows)
+        print_table(
+            ["Network", "Options", "TrainingWindows / s", "Share of peak", "Peak (GiB)"], rows
+        )
         rows, members = [], self._few(1000)
         start = ec.simulate("shear-layer", samples=1, size=self.size, seed=1, progress=False)
         for name in NETWORKS:
@@ -101,7 +103,7 @@ class Bench:
                 trainer = self._trainer(name, {})
                 trainer.model.network.compile(mode=mode)
                 rows.append([name, mode, *self._training(trainer)])
-        print_table(["Network", "Mode", "Pairs / s", "Share of peak", "Peak (GiB)"], rows)
+        print_table(["Network", "Mode", "TrainingWindows / s", "Share of peak", "Peak (GiB)"], rows)
 
     def profile(self):
         for name in NETWORKS:
@@ -147,7 +149,7 @@ class Bench:
 
     def _trainer(self, name, changes):
         options = TrainOptions.parse(NETWORKS[name] | changes | {"device": self.device})
-        return Trainer(load_pairs(self._data(self.size), options), options)
+        return Trainer(load_windows(self._data(self.size), options), options)
 
     def _steps(self, trainer, count):
         float([trainer.step() for _ in range(count)][-1])  # reading a loss waits for the device

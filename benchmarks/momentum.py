@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from reflow import cell, rows_of, value
 
 import eddycast as ec
-from eddycast.data.samples import contact_sheet
 from eddycast.integrators import SAMPLERS, integrate
+from eddycast.io.samples import contact_sheet
 from eddycast.ops.condition import Condition
 
 ANGLES = np.arange(8) * np.pi / 4

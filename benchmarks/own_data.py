@@ -118,13 +118,13 @@ def serve_steps(path):
     """Trains 10 steps for each line of input, and answers with their time and its peak memory."""
     from common import seconds
 
-    from eddycast.data.loading import load_pairs
+    from eddycast.data.loading import load_windows
     from eddycast.training.loop import Trainer
     from eddycast.training.options import TrainOptions
 
     options = TrainOptions(steps=10**4, scratch=str(FOLDER))
     runs = []
-    loading = seconds(lambda: runs.append(Trainer(load_pairs(path, options), options)))
+    loading = seconds(lambda: runs.append(Trainer(load_windows(path, options), options)))
     for _ in sys.stdin:
         taken = seconds(lambda: [runs[0].step() for _ in range(10)])
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10

@@ -247,7 +247,11 @@ def training_pairs():
         record = ec.inspect(FOLDER / row["files"][0])["training"] if row["files"] else {}
         row |= {key: record.get(key) for key in ("training_pairs", "kept_step")}
         row["model"] = row["model"].partition(" pairs")[0]
-    show("Pairs", rows, {"": "model", "Pairs": "training_pairs", "Best step": "kept_step"})
+    show(
+        "TrainingWindows",
+        rows,
+        {"": "model", "TrainingWindows": "training_pairs", "Best step": "kept_step"},
+    )
 
 
 SECTIONS = (tuning, table_1, robustness, calls, integrators, training_steps, training_pairs)

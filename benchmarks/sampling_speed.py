@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
 import eddycast as ec
-from eddycast.data.loading import load_pairs
+from eddycast.data.loading import load_windows
+from eddycast.training.finalize import unfinished_model
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
 from eddycast.training.presets import UVIT_5M
-from eddycast.training.shipping import unfinished_model
 
 # Each network with its members and rounds. The last two are the ends of the paper's range.
 NETWORKS = {
@@ -28,7 +28,7 @@ NETWORKS = {
 def measured(data, network, members, rounds):
     """Parameters, the seconds a member of flow and of diffusion, and their ratio."""
     flow, diffusion = (
-        unfinished_model(Trainer(load_pairs([data], options), options))
+        unfinished_model(Trainer(load_windows([data], options), options))
         for options in (
             TrainOptions(method=m, network=network, laws=False) for m in ("rectified", "diffusion")
         )

@@ -14,7 +14,7 @@ from one_step import files_of, model_of
 from scipy.signal import resample
 
 import eddycast as ec
-from eddycast.data.loading import load_pairs
+from eddycast.data.loading import load_windows
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
 
@@ -79,7 +79,7 @@ def measure(flow):
             / count
         )
     options = TrainOptions(steps=100)
-    trainer = Trainer(load_pairs(training, options), options)
+    trainer = Trainer(load_windows(training, options), options)
     trainer.step()
     step = cpu_seconds(lambda: [trainer.step() for _ in range(20)]) / 20
     outlay = steps * step + sum(n * seconds[f"solver, {grid}²"] for grid, n in runs.items())

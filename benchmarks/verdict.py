@@ -13,8 +13,8 @@ import xarray as xr
 from common import print_table, remembered, simulated
 from scipy.ndimage import gaussian_filter
 
+from eddycast.distributed.world import World
 from eddycast.evaluation.evaluation import EvaluateOptions, Evaluation
-from eddycast.ops.team import Team
 
 MEMBERS, SIZE, LEADS, PAST = 32, 24, 4, 100
 DIMS = ("case", "member", "time", "y", "x")
@@ -88,7 +88,7 @@ def defects(name, trials, draw, *arguments):
         found = Counter()
         for trial in range(trials):
             pair = draw(np.random.default_rng([trial, *arguments[:2]]), *arguments)
-            opened = Evaluation.open(*pair, None, EvaluateOptions(), Team(torch.device("cpu")))
+            opened = Evaluation.open(*pair, None, EvaluateOptions(), World(torch.device("cpu")))
             first = opened.verdict.findings[0]
             found[first.defect or first.grade] += 1
         return found

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from eddycast.cli.commands import app
-from eddycast.cli.endings import fail, tell
+from eddycast.cli.exit_codes import fail, tell
 from eddycast.core.errors import InputWarning
 
 

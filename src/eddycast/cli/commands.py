@@ -12,7 +12,7 @@ from typer import Argument, Context, Option
 
 import eddycast
 from eddycast.cli import flags
-from eddycast.cli.endings import Commands
+from eddycast.cli.exit_codes import Commands
 from eddycast.cli.flags import Text
 from eddycast.cli.printing import (
     print_description,
@@ -22,7 +22,7 @@ from eddycast.cli.printing import (
     training_notes,
 )
 from eddycast.cli.settings import FLAGS_ONLY, gather, options_of
-from eddycast.core.hardware import launch
+from eddycast.core.hardware import detect_launcher
 
 app = typer.Typer(
     cls=Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -329,7 +329,7 @@ def compare(
 
 def _tell_once(devices: int | None, *lines: str) -> None:
     """Of the workers of torchrun or srun, only the first speaks."""
-    if devices == 1 or not (launched := launch()) or not launched.rank:
+    if devices == 1 or not (launched := detect_launcher()) or not launched.rank:
         _tell(*lines)
 
 

@@ -32,7 +32,7 @@ class Launch:
     on_this_host: int
 
 
-def launch() -> Launch | None:
+def detect_launcher() -> Launch | None:
     """None unless torchrun or srun started this process as one of several."""
 
     def number(name: str, default: int = 1) -> int:
@@ -49,6 +49,6 @@ def launch() -> Launch | None:
 
 def own_devices(devices: int | None, command: str) -> int:
     """The number of workers for a command that starts them itself, stage by stage."""
-    if devices != 1 and (found := launch()):
+    if devices != 1 and (found := detect_launcher()):
         raise InputError(f"{command} cannot be split by {found.by}; run it once, with --devices N")
     return devices or 1

@@ -10,7 +10,7 @@ from eddycast.core.errors import InputError, look_up, unknown
 from eddycast.core.options import Options
 from eddycast.core.units import same_units
 
-LAWS = ("conserved", "divergence_free", "positive", "gas")
+CONSTRAINTS = ("conserved", "divergence_free", "positive", "gas")
 
 
 class Axis(Options):

@@ -1,1 +1,1 @@
-"""The one data path: files, xarray objects and arrays in, arrays with their meaning, and back."""
+"""Time windows for training and sampling: their frames, splits and augmentation."""

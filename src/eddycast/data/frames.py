@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from eddycast.core.files import require_disk, writing
-from eddycast.data.series import Series, is_present
+from eddycast.io.series import Series, is_present
 
 
 class Frames:

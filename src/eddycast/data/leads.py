@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from eddycast.core.errors import InputError, about
-from eddycast.data.series import Series
-from eddycast.data.timeline import Lead
+from eddycast.core.schema import Lead
+from eddycast.io.series import Series
 
 MAX_PAIRS = 5 * 10**7
 

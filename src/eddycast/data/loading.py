@@ -8,28 +8,32 @@ from pathlib import Path
 import numpy as np
 
 from eddycast.core.errors import InputError, about, warn
-from eddycast.core.layout import LAWS, Layout
+from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.limits import memory_limit
+from eddycast.core.schema import Schema
+from eddycast.data.constraints import constraint_measures, wanted_constraints, with_constraints
 from eddycast.data.copies import find_copies
 from eddycast.data.frames import Frames, Survey, survey
-from eddycast.data.laws import law_measures, wanted_laws, with_laws
 from eddycast.data.leads import frame_pairs, lead_of
-from eddycast.data.options import DataOptions
-from eddycast.data.output_names import check_names
-from eddycast.data.pairs import Pairs, Stores
-from eddycast.data.parameters import choose_parameters
-from eddycast.data.reader import Source
 from eddycast.data.roles import Roles, read_roles
-from eddycast.data.series import Series
-from eddycast.data.task import Task
+from eddycast.data.windows import Stores, TrainingWindows
+from eddycast.io.options import DataOptions
+from eddycast.io.output_names import check_names
+from eddycast.io.parameters import choose_parameters
+from eddycast.io.reader import Source
+from eddycast.io.series import Series
 
 
-def load_pairs(source: Source, options: DataOptions, inputs_from: Source | None = None) -> Pairs:
+def load_windows(
+    source: Source, options: DataOptions, inputs_from: Source | None = None
+) -> TrainingWindows:
     roles = read_roles(source, options, inputs_from)
-    return make_pairs(roles, options, _stores(roles, options))
+    return make_windows(roles, options, _stores(roles, options))
 
 
-def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None) -> Pairs:
+def make_windows(
+    roles: Roles, options: DataOptions, stores: Stores | None = None
+) -> TrainingWindows:
     """Fills the `stores`. Without them the pairs can only be counted."""
     leads = _leads(roles, options)
     wanted = () if options.unconditional else options.parameters
@@ -37,11 +41,11 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
     for found in (varying, constants) if wanted is None else ():
         found.pop("end_time", None)  # the lead time says all that it does
     outputs = _shared_layout(roles, options)
-    laws = wanted_laws(outputs, options)
-    measures = law_measures(outputs, laws)
+    laws = wanted_constraints(outputs, options)
+    measures = constraint_measures(outputs, laws)
     ends = starts = [survey(x, stores.outputs if stores else None, measures) for x in roles.outputs]
     if roles.differ:
-        measures = law_measures(roles.inputs[0].layout, {"conserved": laws["conserved"]})
+        measures = constraint_measures(roles.inputs[0].layout, {"conserved": laws["conserved"]})
         starts = [survey(x, stores.inputs if stores else None, measures) for x in roles.inputs]
     fixed = [survey(x, stores.static if stores else None, {}) for x in roles.static]
 
@@ -58,7 +62,7 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
         if outputs_vary:
             raise InputError("its samples have different missing cells; fill them")
         given, input_mask = given.model_copy(update={"fields": ()}), None
-    task = Task(
+    schema = Schema(
         outputs=outputs,
         inputs=given,
         lead=lead,
@@ -70,11 +74,11 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
         kind=roles.outputs[0].kind if options.unconditional else "fields",
         reading=options.reading(),
     )
-    check_names(task)
-    if mask is not None and task.outputs.symmetries:
+    check_names(schema)
+    if mask is not None and schema.outputs.symmetries:
         raise InputError("symmetries cannot move a fixed mask; pass --symmetries ''")
     if outputs_vary and roles.differ:
-        _require_masks_in_inputs(task, roles, ends)
+        _require_masks_in_inputs(schema, roles, ends)
     extremes = np.array([found.extremes for found in starts])
     copies = find_copies(starts, ends, frames, groups)
     if copies.count:
@@ -83,8 +87,8 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
             " are copies, as when a run is stored twice; they stay on their originals' side of the"
             " validation split"
         )
-    pairs = Pairs(
-        task=task,
+    pairs = TrainingWindows(
+        schema=schema,
         stores=stores,
         frames=frames,
         groups=copies.groups,
@@ -98,7 +102,7 @@ def make_pairs(roles: Roles, options: DataOptions, stores: Stores | None = None)
         mask=mask,
         input_mask=input_mask,
     )
-    return with_laws(pairs, options, starts, ends)
+    return with_constraints(pairs, options, starts, ends)
 
 
 def _stores(roles: Roles, options: DataOptions) -> Stores:
@@ -159,7 +163,7 @@ def _joined_digests(surveys: Sequence[Survey]) -> np.ndarray:
 def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
     """Only what every file declares holds for all of them, and a symmetry must move every field."""
     first, shared = roles.outputs[0].layout, {}
-    for key in ("symmetries", *LAWS):
+    for key in ("symmetries", *CONSTRAINTS):
         bound = [*roles.outputs, *(roles.static if key == "symmetries" else ())]
         bound += roles.inputs if key == "symmetries" and options.symmetries is None else []
         declared = [getattr(series.layout, key) for series in bound]
@@ -191,12 +195,12 @@ def _mask(
     return ~np.isnan(everything[0].read(*np.argwhere(surveys[0].present)[0])[0, 0, 0]), False
 
 
-def _require_masks_in_inputs(task: Task, roles: Roles, surveys: Sequence[Survey]) -> None:
-    sources = [source or 0 for source in task.sources]
+def _require_masks_in_inputs(schema: Schema, roles: Roles, surveys: Sequence[Survey]) -> None:
+    sources = [source or 0 for source in schema.sources]
     for inputs, outputs, found in zip(roles.inputs, roles.outputs, surveys, strict=True):
         for run in np.ndindex(*outputs.counts[:2]):
             place = (*run, int(found.present[run].argmax()))
-            given = task.regrid(inputs.read(*place)[0, 0])[0, sources]
+            given = schema.regrid(inputs.read(*place)[0, 0])[0, sources]
             if (np.isnan(given) != np.isnan(outputs.read(*place)[0, 0, 0])).any():
                 raise InputError(
                     f"{outputs.name}: its runs have different missing cells, and the inputs do "

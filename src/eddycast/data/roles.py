@@ -7,12 +7,12 @@ import numpy as np
 
 from eddycast.core.errors import InputError, about, reading
 from eddycast.core.layout import Layout
-from eddycast.data.dimensions import ancillary_variables, numeric_variables
-from eddycast.data.hints import hint
-from eddycast.data.options import DataOptions
-from eddycast.data.pieces import Piece
-from eddycast.data.reader import Source, alike, open_pieces, to_series
-from eddycast.data.series import Series
+from eddycast.io.axes import ancillary_variables, numeric_variables
+from eddycast.io.concat import Piece
+from eddycast.io.hints import hint
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import Source, alike, open_pieces, to_series
+from eddycast.io.series import Series
 
 
 @dataclass(frozen=True)

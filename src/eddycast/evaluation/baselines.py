@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from eddycast.core.errors import InputError
-from eddycast.data.runs import Run
-from eddycast.data.series import is_present
-from eddycast.data.timeline import MONTH_TOLERANCE, Timeline
 from eddycast.evaluation.matching import Match, Matching
 from eddycast.evaluation.members import Members
+from eddycast.io.runs import Run
+from eddycast.io.series import is_present
+from eddycast.io.timeline import MONTH_TOLERANCE, Timeline
 from eddycast.ops.noise import Stream, keyed_rng
 
 BASELINES = {

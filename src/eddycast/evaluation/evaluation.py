@@ -12,12 +12,10 @@ from pydantic import BeforeValidator
 
 from eddycast.core.errors import InputError, about, unknown
 from eddycast.core.hardware import Hardware
-from eddycast.core.layout import LAWS, Layout
+from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.options import Names, Seed, listed
-from eddycast.data.options import DataOptions, LawOptions, ReadOptions
-from eddycast.data.reader import Source, read, read_all
-from eddycast.data.runs import Run, file_names, runs_of
-from eddycast.data.series import Series
+from eddycast.core.read_options import ReadOptions
+from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import BASELINES, Baselines
 from eddycast.evaluation.details import Details, most_members
 from eddycast.evaluation.intervals import intervals
@@ -34,15 +32,18 @@ from eddycast.evaluation.remarks import remarks
 from eddycast.evaluation.samples import SampleScoring
 from eddycast.evaluation.scores import Scorer, summarize
 from eddycast.evaluation.verdict import Verdict
+from eddycast.io.options import ConstraintOptions, DataOptions
+from eddycast.io.reader import Source, read, read_all
+from eddycast.io.runs import Run, file_names, runs_of
+from eddycast.io.series import Series
 from eddycast.metrics import FIELD_METRICS, METRICS, SKILL_METRICS
-from eddycast.ops.team import Team
 
 BY_LEAD = {"crps": METRICS["crps"], **SKILL_METRICS}
 FULLY_SCORED = ("persistence", "climatology")
 """The other baselines get only the scores of `BY_LEAD`."""
 
 
-class EvaluateOptions(ReadOptions, LawOptions, SampleScoring, Hardware):
+class EvaluateOptions(ReadOptions, ConstraintOptions, SampleScoring, Hardware):
     """Those of `ReadOptions` describe the reference and the climatology."""
 
     fields: Names | None = None
@@ -66,7 +67,7 @@ class Evaluation:
     training: list[Run] | None
     """The data that the baselines learn from, if the user named any."""
     settings: EvaluateOptions
-    team: Team
+    world: World
     """It computes the `scores`."""
 
     @classmethod
@@ -76,7 +77,7 @@ class Evaluation:
         reference: Source,
         training: Source | None,
         settings: EvaluateOptions,
-        team: Team,
+        world: World,
     ) -> Self:
         plain = DataOptions(symmetries=())
         own = plain.model_copy(update={"fields": settings.fields})
@@ -88,7 +89,7 @@ class Evaluation:
         reading = ReadOptions.parse(stored | given)
         matching = match_cases(drawn, alike(reference, remembered=reading), settings.match)
         past = None if training is None else runs_of(alike(training, remembered=reading))
-        return cls(matching, past, settings, team)
+        return cls(matching, past, settings, world)
 
     @property
     def ensemble(self) -> Series:
@@ -98,7 +99,7 @@ class Evaluation:
     def layout(self) -> Layout:
         """The reference's, with the laws that the user names."""
         layout, asked = self.matching.layout, self.settings
-        laws = {law: getattr(asked, law) for law in LAWS if getattr(asked, law) is not None}
+        laws = {law: getattr(asked, law) for law in CONSTRAINTS if getattr(asked, law) is not None}
         for name in {name for names in laws.values() for name in names} - set(layout.names):
             raise unknown("field", name, layout.names)
         if len(laws.get("divergence_free") or layout.axes) != len(layout.axes):
@@ -118,7 +119,7 @@ class Evaluation:
     def _scorer(self) -> Scorer:
         metrics = METRICS | SKILL_METRICS | (FIELD_METRICS if self.settings.details else {})
         most = most_members(self.layout)
-        return Scorer(self.layout.names, metrics, self.team, self.settings.seed, most)
+        return Scorer(self.layout.names, metrics, self.world, self.settings.seed, most)
 
     @cached_property
     def _baselines(self) -> Baselines:
@@ -182,7 +183,7 @@ class Evaluation:
             ),
             "quantities": partial(distributions, quantities, matches),
         }
-        scores |= zip(studies, self.team.map(operator.call, list(studies.values())), strict=True)
+        scores |= zip(studies, self.world.map(operator.call, list(studies.values())), strict=True)
         notes = [*self._omissions(), *remarks(scores, min(self.layout.shape))]
         return scores | {"verdict": self.verdict.as_dict(notes, scores["warnings"])}
 

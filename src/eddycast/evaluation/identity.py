@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from eddycast.core.errors import InputError
-from eddycast.data.parameters import is_label, values_of
-from eddycast.data.runs import Run, file_names
-from eddycast.data.series import Series
-from eddycast.data.sketch import COORDINATE, sketch, stored_sketches
+from eddycast.io.parameters import is_label, values_of
+from eddycast.io.runs import Run, file_names
+from eddycast.io.series import Series
+from eddycast.io.sketch import COORDINATE, sketch, stored_sketches
 
 # Two starts are the same state if they differ by less than this share of one step's change.
 SAME_START = 0.1

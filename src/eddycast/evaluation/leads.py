@@ -20,7 +20,7 @@ from eddycast.evaluation.permutation import (
     Terms,
     terms_of,
 )
-from eddycast.evaluation.physics import Law, check_laws, worst_of
+from eddycast.evaluation.physics import Law, check_constraints, worst_of
 from eddycast.evaluation.scores import CaseScores, Scorer, Scores, by_field, summarize
 from eddycast.evaluation.skill import Skill
 
@@ -81,7 +81,7 @@ class Leads:
         totals, cases = LeadTotals(self._scorer.seed), []
         for first in range(0, len(matches), CASES_AT_ONCE):
             some = matches[first : first + CASES_AT_ONCE]
-            found = self._scorer.team.map(partial(self._measure, matches), some)
+            found = self._scorer.world.map(partial(self._measure, matches), some)
             for match, case in zip(some, found, strict=True):
                 if case.terms is not None:
                     totals.add(match.case, case.terms)
@@ -122,7 +122,7 @@ class Leads:
             return _Case(scores, extremes)
         test = self.test
         terms = terms_of(match, test.members, test.outcomes) if test.members > 1 else None
-        return _Case(scores, extremes, check_laws(match, self._layout), terms)
+        return _Case(scores, extremes, check_constraints(match, self._layout), terms)
 
 
 def dependence_of(matching: Matching, matches: Sequence[Match]) -> Dependence:

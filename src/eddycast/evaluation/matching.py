@@ -10,12 +10,12 @@ import numpy as np
 
 from eddycast.core.errors import InputError, about
 from eddycast.core.layout import Layout
-from eddycast.data.runs import Run, name_of, runs_of
-from eddycast.data.series import Series, is_present
-from eddycast.data.timeline import Timeline
 from eddycast.evaluation.angles import periods_of, unwrapped
 from eddycast.evaluation.identity import Identities
 from eddycast.evaluation.members import Members
+from eddycast.io.runs import Run, name_of, runs_of
+from eddycast.io.series import Series, is_present
+from eddycast.io.timeline import Timeline
 
 MatchBy = Literal["content", "order"]
 # A first frame is the start, and no forecast, if its error is under this share of the second's.

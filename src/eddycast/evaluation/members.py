@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from eddycast.data.runs import Run
+from eddycast.io.runs import Run
 
 BLOCK_VALUES = 2**19
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eddycast.core.layout import Layout
-from eddycast.data.laws import divergence_share, drift_share, internal_energy
+from eddycast.data.constraints import divergence_share, drift_share, internal_energy
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.summaries import velocity_of
@@ -23,7 +23,7 @@ Law = dict[str, Any]
 """The `measure` and what it is `of`, with its value in the `ensemble` and in the `reference`."""
 
 
-def check_laws(match: Match, layout: Layout) -> list[Law]:
+def check_constraints(match: Match, layout: Layout) -> list[Law]:
     """Measure each law in the worst member of the ensemble and of the reference."""
     found = []
     for side, members in (("ensemble", match.ensemble), ("reference", match.reference)):

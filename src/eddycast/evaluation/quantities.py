@@ -10,9 +10,9 @@ import xarray as xr
 
 from eddycast.core.errors import InputError, look_up
 from eddycast.core.layout import Axis, Layout
-from eddycast.data.writer import frame_of
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.summaries import Maps
+from eddycast.io.writer import frame_of
 
 SHARES = np.linspace(0, 1, 41)
 REDUCTIONS: dict[str, Any] = {

@@ -12,16 +12,16 @@ from torch import Tensor
 
 from eddycast.core.errors import InputError
 from eddycast.core.options import Options
-from eddycast.data.series import Series, is_present
+from eddycast.distributed.world import World
 from eddycast.evaluation.features import DEFAULT_MODEL, ImageFeatures
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.sample_floors import coverage_floor, frechet_floor, sliced_floor
 from eddycast.evaluation.scores import CaseScores, Scorer
+from eddycast.io.series import Series, is_present
 from eddycast.metrics import METRICS, distributions
 from eddycast.ops.device import Precision
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.ops.team import Team
 
 MOST_SAMPLES = 100_000
 
@@ -104,7 +104,7 @@ class SampleReference:
 
     @property
     def _scorer(self) -> Scorer:
-        return Scorer(self.names, METRICS, Team(self.device))
+        return Scorer(self.names, METRICS, World(self.device))
 
     def _match(self, samples: np.ndarray) -> Match:
         return Match(0, 0, "", Members.of(samples), Members.of(self.real[: self.size]), None, None)

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from eddycast.core.errors import InputError
 from eddycast.core.moments import Moments
+from eddycast.distributed.world import World
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import BLOCK_VALUES, Members
 from eddycast.metrics.base import Metric, Ratio, value_of
 from eddycast.metrics.spectra import complete_spectra
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.ops.team import Team
 
 Scores = dict[str, float | None]
 CaseScores = dict[str, list[Scores]]
@@ -29,7 +29,7 @@ CaseScores = dict[str, list[Scores]]
 class Scorer:
     names: Sequence[str]
     metrics: Mapping[str, Metric]
-    team: Team
+    world: World
     seed: int = 0
     most_members: int | None = None
     """Metrics that take whole fields see only so many members."""
@@ -46,7 +46,7 @@ class Scorer:
         return self._case(floor, match)[0]
 
     def _measure(self, matches: Sequence[Match], floor: bool) -> CaseScores:
-        found = self.team.map(partial(self._case, floor), matches)
+        found = self.world.map(partial(self._case, floor), matches)
         cases = {}
         for channel, name in enumerate(self.names):
             rows = [scores[channel] for scores, _ in found]
@@ -86,18 +86,18 @@ class Scorer:
         """What each kind of metric takes, for each channel. A floor needs no ensemble."""
         reference = match.reference.loaded()
         ensemble = Members.of(reference.read(slice(1))) if floor else match.ensemble.loaded()
-        for channel, ours, theirs in cell_tiles(match.case, ensemble, reference, self.team.device):
+        for channel, ours, theirs in cell_tiles(match.case, ensemble, reference, self.world.device):
             yield "cells", channel, ours, theirs
         kinds = {metric.takes for metric in self.metrics.values()}
         if "spectra" in kinds:
-            tables = [member_spectra(x, self.team.device).unbind(1) for x in (ensemble, reference)]
+            tables = [member_spectra(x, self.world.device).unbind(1) for x in (ensemble, reference)]
             for channel, (ours, theirs) in enumerate(zip(*tables, strict=True)):
                 if theirs.isfinite().all():
                     yield "spectra", channel, ours, theirs
         if "fields" in kinds:
             heads = [x.read(slice(self.most_members)) for x in (ensemble, reference)]
             for channel in range(len(self.names)):
-                sides = (as_double(head[:, channel], self.team.device) for head in heads)
+                sides = (as_double(head[:, channel], self.world.device) for head in heads)
                 yield "fields", channel, next(sides), next(sides)
 
 

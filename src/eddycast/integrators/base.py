@@ -58,7 +58,7 @@ class Solution:
     x: Tensor
     member_calls: Tensor
     """`(member,)`: how often each member went through the velocity."""
-    aim: Tensor | None = None
+    predicted_mean: Tensor | None = None
     """Where the first velocity leads. From pure noise, that is the predicted mean."""
 
     @property
@@ -85,13 +85,15 @@ def integrate(
     state = State(x, torch.full((len(x),), times[0], dtype=torch.float64))
     members, calls, ends = torch.arange(len(x)), torch.zeros(len(x), dtype=torch.long), x.clone()
 
-    aim: Tensor | None = None
+    predicted_mean: Tensor | None = None
 
     def counted(x: Tensor, tau: Tensor) -> Tensor:
-        nonlocal aim
+        nonlocal predicted_mean
         calls[members] += 1
         slope = velocity(x, tau.to(x), *args)
-        aim = x + (times[-1] - times[0]) * slope if aim is None else aim
+        predicted_mean = (
+            x + (times[-1] - times[0]) * slope if predicted_mean is None else predicted_mean
+        )
         return slope
 
     for index in range(MAX_SAMPLER_STEPS + 1):
@@ -99,7 +101,7 @@ def integrate(
         if not going.all():
             ends[members] = state.x
             if not going.any():
-                return Solution(ends, calls, aim)
+                return Solution(ends, calls, predicted_mean)
             state, members, args = state[going], members[going], tuple(a[going] for a in args)
         state = sampler.step(Equation(counted, noise), state, times, index)
     raise ComputationError(f"{sampler.name} did not arrive in {MAX_SAMPLER_STEPS:,} steps")

@@ -67,7 +67,7 @@ class Method(Options):
                 f"choose from: {', '.join(self.samplers)}"
             )
 
-    def prior_network(self) -> Architecture | None:
+    def frozen_predictor(self) -> Architecture | None:
         """A network that is trained first and frozen, and whose prediction joins the condition."""
         return None
 

@@ -99,13 +99,15 @@ class Diffusion(Method):
         # The schedule's time, counted from sigma = 0 so that float32 resolves the last levels.
         times = (-np.log1p(levels / SCHEDULE_OFFSET)).tolist()
 
-        aim: Tensor | None = None
+        predicted_mean: Tensor | None = None
 
         def drift(x: Tensor, time: Tensor) -> Tensor:
-            nonlocal aim
+            nonlocal predicted_mean
             sigma = SCHEDULE_OFFSET * (-time).expm1()
             found = self.noise_in(net, x, sigma, condition)
-            aim = x - GREATEST_SIGMA * found if aim is None else aim
+            predicted_mean = (
+                x - GREATEST_SIGMA * found if predicted_mean is None else predicted_mean
+            )
             return -2 * per_sample(sigma + SCHEDULE_OFFSET, x) * found
 
         def kick(x: Tensor, time: Tensor) -> Tensor:
@@ -115,7 +117,7 @@ class Diffusion(Method):
         noisy = integrate(drift, GREATEST_SIGMA * noise, times, sampler, noise=kick)
         last = float(levels[-1])
         left = self.noise_in(net, noisy.x, noise.new_full((len(noise),), last), condition)
-        return Solution(noisy.x - last * left, noisy.member_calls + 1, aim)
+        return Solution(noisy.x - last * left, noisy.member_calls + 1, predicted_mean)
 
 
 class DiffusionOnFNO(Diffusion):
@@ -126,5 +128,5 @@ class DiffusionOnFNO(Diffusion):
 
     unconditional = False
 
-    def prior_network(self) -> Architecture:
+    def frozen_predictor(self) -> Architecture:
         return self.fno

@@ -95,10 +95,13 @@ class Momentum(Rectified):
             part = integrate(
                 velocity, whole.x, times, sampler, condition, noise=partial(kick, segment)
             )
-            if whole.aim is None and part.aim is not None:
+            if whole.predicted_mean is None and part.predicted_mean is not None:
                 _, _, da, ds, _ = self._law(torch.zeros(len(noise)), noise, segment)
-                whole = replace(whole, aim=((part.aim - start) * self.anchors - ds * noise) / da)
-            whole = Solution(part.x, whole.member_calls + part.member_calls, whole.aim)
+                whole = replace(
+                    whole,
+                    predicted_mean=((part.predicted_mean - start) * self.anchors - ds * noise) / da,
+                )
+            whole = Solution(part.x, whole.member_calls + part.member_calls, whole.predicted_mean)
         return whole
 
     def segment_times(self, steps: int) -> Iterator[tuple[int, list[float]]]:

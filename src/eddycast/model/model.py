@@ -11,16 +11,16 @@ from torch import Tensor, nn
 
 from eddycast.core.errors import InputError, look_up
 from eddycast.core.options import Options, chosen_from, name_in
-from eddycast.data.task import Task
+from eddycast.core.schema import Schema
 from eddycast.integrators import Sampler, Solution
 from eddycast.methods import METHODS, Method
 from eddycast.methods.regression import predict
-from eddycast.model.constraints import Constraints
-from eddycast.model.scaling import Scaling
 from eddycast.networks import NETWORKS, Architecture
 from eddycast.ops.condition import Condition
 from eddycast.ops.device import use_channels_last
 from eddycast.ops.noise import Randomness
+from eddycast.transforms.constraints import Constraints
+from eddycast.transforms.normalization import Scaling
 
 Noise = Callable[[Sequence[int]], Tensor]
 """New standard normal noise of a shape, on the model's device."""
@@ -65,25 +65,25 @@ class Model(nn.Module):
     """For each output, the factor on a member's distance from the predicted mean."""
 
     def __init__(
-        self, options: ModelOptions, task: Task, scaling: Scaling, mask: Tensor | None = None
+        self, options: ModelOptions, schema: Schema, scaling: Scaling, mask: Tensor | None = None
     ) -> None:
         super().__init__()
         self.options = ModelOptions(method=options.method, network=options.network)
-        if not task.outputs.axes and options.network.name != "mlp":
+        if not schema.outputs.axes and options.network.name != "mlp":
             raise InputError("points have no grid; pass --set network=mlp")
-        if task.is_unconditional and not options.method.unconditional:
+        if schema.is_unconditional and not options.method.unconditional:
             raise InputError(f"{options.method.name} needs an input; choose another --method")
-        self.task, self.layout, self.scaling = task, task.outputs, scaling
+        self.schema, self.layout, self.scaling = schema, schema.outputs, scaling
         channels, shape = len(self.layout.fields), self.layout.shape
-        given = scaling.input_channels + (len(task.inputs.fields) if task.own_masks else 0)
-        grid = shape, tuple(axis.periodic for axis in self.layout.axes), len(task.scalars)
-        prior = options.method.prior_network()
+        given = scaling.input_channels + (len(schema.inputs.fields) if schema.own_masks else 0)
+        grid = shape, tuple(axis.periodic for axis in self.layout.axes), len(schema.scalars)
+        prior = options.method.frozen_predictor()
         self.network = options.network.build(
             options.method.outputs * channels, given + (channels if prior else 0), *grid
         )
         self.prior = prior.build(channels, given, *grid) if prior else None
         """A frozen network, whose prediction joins the condition."""
-        self.constraints = Constraints(task)
+        self.constraints = Constraints(schema)
         self.register_buffer("mask", mask)
         self.register_buffer("spread", torch.ones(channels, *[1] * len(shape)))
         self.device = torch.device("cpu")
@@ -122,16 +122,16 @@ class Model(nn.Module):
         noise: Noise,
         sampler: Sampler | None,
         steps: int,
-        with_aim: bool = False,
+        with_mean: bool = False,
     ) -> Solution:
         assert given.fields is not None
         net, condition = partial(self._call, self.network), self._condition(given)
         draw = partial(noise, self._shape(given.fields))
         drawn = self.options.method.sample(net, draw(), condition, sampler, steps, draw)
         target, aim = drawn.x.cpu(), None
-        if drawn.aim is not None:
-            target = target + (self.spread - 1) * (target - drawn.aim.cpu())
-            aim = self._state(given, drawn.aim.cpu()) if with_aim else None
+        if drawn.predicted_mean is not None:
+            target = target + (self.spread - 1) * (target - drawn.predicted_mean.cpu())
+            aim = self._state(given, drawn.predicted_mean.cpu()) if with_mean else None
         calls = drawn.member_calls + (self.prior is not None)
         return Solution(self._state(given, target), calls, aim)
 
@@ -139,7 +139,7 @@ class Model(nn.Module):
         """A target in physical units, within the mask and the laws."""
         assert given.fields is not None
         end = self.scaling.decode(given.fields, target)
-        end = end.clamp(0, 255) if self.task.kind == "images" else end
+        end = end.clamp(0, 255) if self.schema.kind == "images" else end
         mask = self.output_mask(given)
         end = end if mask is None else end.where(mask, torch.nan)
         return self.constraints(given.fields, end).to(given.fields.dtype)
@@ -147,9 +147,9 @@ class Model(nn.Module):
     def output_mask(self, given: Condition) -> Tensor | None:
         """`(batch, output, *space)`: the cells that get a value, or None if all do."""
         assert given.fields is not None
-        if self.mask is not None or not self.task.own_masks:
+        if self.mask is not None or not self.schema.own_masks:
             return None if self.mask is None else self.mask.expand(self._shape(given.fields))
-        return ~given.fields[:, [source or 0 for source in self.task.sources]].isnan()
+        return ~given.fields[:, [source or 0 for source in self.schema.sources]].isnan()
 
     def _shape(self, fields: Tensor) -> tuple[int, ...]:
         return len(fields), len(self.layout.fields), *self.layout.shape
@@ -158,8 +158,10 @@ class Model(nn.Module):
     def _condition(self, given: Condition) -> Condition:
         assert given.fields is not None
         fields, mask = self.scaling.encode_input(given.fields), self.output_mask(given)
-        if self.task.own_masks:
-            fields = torch.cat([fields, given.fields[:, : len(self.task.inputs.fields)].isnan()], 1)
+        if self.schema.own_masks:
+            fields = torch.cat(
+                [fields, given.fields[:, : len(self.schema.inputs.fields)].isnan()], 1
+            )
         scalars = None if given.scalars is None else self.scaling.encode_scalars(given.scalars)
         condition = Condition(fields, mask, scalars).to(self.device)
         if self.prior is None:

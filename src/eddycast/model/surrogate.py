@@ -9,16 +9,16 @@ import xarray as xr
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
 from eddycast.core.locks import sole_writer
+from eddycast.core.schema import Schema
 from eddycast.core.suffixes import MODEL, check_suffix
-from eddycast.data.reader import Source
-from eddycast.data.task import Task
-from eddycast.model.drawing import SampleOptions
-from eddycast.model.ensembles import Progress, Sampling
-from eddycast.model.experience import Experience
+from eddycast.distributed.launch import launch
+from eddycast.inference.ensembles import Progress, Sampling
+from eddycast.inference.sampling import SampleOptions
+from eddycast.io.reader import Source
 from eddycast.model.file import as_damage, read_tensors, write_tensors
 from eddycast.model.model import Model, ModelOptions
-from eddycast.model.scaling import Scaling
-from eddycast.ops.workers import together
+from eddycast.model.statistics import TrainingStatistics
+from eddycast.transforms.normalization import Scaling
 
 
 class Surrogate:
@@ -27,7 +27,7 @@ class Surrogate:
     def __init__(
         self,
         model: Model,
-        experience: Experience,
+        experience: TrainingStatistics,
         training: dict[str, Any],
         seconds: float | None = None,
     ) -> None:
@@ -48,7 +48,7 @@ class Surrogate:
         """As `save`, for a job that has claimed the `path` already."""
         header = {
             "options": self.model.options.model_dump(),
-            "task": self.model.task.model_dump(),
+            "task": self.model.schema.model_dump(),
             "training": self.training,
         }
         write_tensors(path, "model", header, self.model.state_dict() | self.experience.tensors())
@@ -57,15 +57,15 @@ class Surrogate:
     def load(cls, path: PathLike) -> Self:
         header, tensors = read_tensors(path, "model")
         with as_damage(path, "model"):
-            options, task = ModelOptions.parse(header["options"]), Task.parse(header["task"])
-            experience = Experience.taken_from(tensors)
+            options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["task"])
+            experience = TrainingStatistics.taken_from(tensors)
             patterns = tensors.get("scaling.linear.patterns")
             # On the meta device a header that claims a huge network allocates nothing.
             with torch.device("meta"):
-                shape = len(task.outputs.fields), *task.outputs.shape
+                shape = len(schema.outputs.fields), *schema.outputs.shape
                 mask = torch.empty(shape) if "mask" in tensors else None
-                scaling = Scaling(task, None if patterns is None else len(patterns))
-                model = Model(options, task, scaling, mask)
+                scaling = Scaling(schema, None if patterns is None else len(patterns))
+                model = Model(options, schema, scaling, mask)
             model.load_state_dict(tensors, assign=True)
             return cls(model, experience, dict(header["training"]))
 
@@ -86,7 +86,7 @@ class Surrogate:
         """
         model = self.model
         settings = SampleOptions.for_method(model.options.method, options)
-        if model.task.is_unconditional != (inputs is None):
+        if model.schema.is_unconditional != (inputs is None):
             raise InputError(
                 "this model needs inputs to start from; name them"
                 if inputs is None
@@ -96,4 +96,4 @@ class Surrogate:
             model.run_on(torch.device("cpu"), torch.float32)
         unfinished = "unfinished" in self.training
         job = Sampling(model, self.experience, unfinished, inputs, settings, output, force)
-        return together(settings, job, on_progress=on_progress)
+        return launch(settings, job, on_progress=on_progress)

@@ -18,6 +18,10 @@ class Architecture(Options):
     name: str
     learning_rate: ClassVar[float] = 0.004
     """AdamW's peak rate, unless the user gives one."""
+    needs_grid: ClassVar[bool] = True
+    """Whether it cannot learn points, which have no space axes."""
+    channels_last: ClassVar[bool] = True
+    """Whether its layers take tensors that are stored with their channels innermost."""
 
     @abstractmethod
     def build(

@@ -19,6 +19,8 @@ class MLPOptions(Architecture):
     width: Width = 96
     blocks: int = Field(3, ge=1, le=16)
 
+    needs_grid = False
+
     def build(
         self,
         channels: int,

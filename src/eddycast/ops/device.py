@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from eddycast.core.errors import InputError
 
@@ -35,6 +37,24 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     fast = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.bfloat16 if fast else torch.float32
+
+
+def upload(values: Tensor, device: torch.device) -> Tensor:
+    """Copy values from the host. From pinned memory, that does not wait for a GPU's queue."""
+    if device.type == "cuda" and values.is_cpu:
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Keep cuDNN from rounding float32 to TF32, which would change members between devices."""
+    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]
 
 
 def use_channels_last(module: nn.Module) -> None:

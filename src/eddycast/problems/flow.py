@@ -10,8 +10,8 @@ import numpy as np
 
 from eddycast.core.errors import InputError
 from eddycast.core.layout import Layout, Symmetry
-from eddycast.problems.draws import Draws
 from eddycast.problems.equations import Compressible, Equations, Incompressible
+from eddycast.problems.perturbations import Draws
 from eddycast.solvers.euler.formulas import Boundary
 
 InitialState = Callable[..., Mapping[str, Any]]

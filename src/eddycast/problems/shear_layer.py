@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from eddycast.problems.draws import Draws
 from eddycast.problems.flow import Flow
+from eddycast.problems.perturbations import Draws
 from eddycast.problems.waves import MODES, cosine_series
 
 

@@ -12,12 +12,12 @@ import xarray as xr
 
 from eddycast.core.errors import ComputationError, InputError
 from eddycast.core.limits import require_memory
-from eddycast.data.writer import frame_of
+from eddycast.io.writer import frame_of
 from eddycast.ops.device import keep_freed_memory
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.problems.draws import Draws
 from eddycast.problems.flow import Flow
 from eddycast.problems.options import parse_options
+from eddycast.problems.perturbations import Draws
 from eddycast.solvers.marching import BlowUp, march
 
 DEFAULT_SIZE = {2: 64, 3: 32}

@@ -8,7 +8,7 @@ import statistics
 import time
 from typing import Any
 
-from eddycast.data.pairs import Pairs
+from eddycast.data.windows import TrainingWindows
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
 
@@ -21,7 +21,7 @@ def timed_settings(options: TrainOptions) -> dict[str, Any]:
     return options.model_dump(mode="json", exclude=UNTIMED)
 
 
-def step_costs(pairs: Pairs, options: TrainOptions, pace: TrainOptions) -> list[float]:
+def step_costs(pairs: TrainingWindows, options: TrainOptions, pace: TrainOptions) -> list[float]:
     """The time of a step of `options`, and of its prior if it has one, in steps of `pace`."""
     length = {"steps": WARMUP_ROUNDS + ROUNDS, "planned_steps": None}
     runs = [Trainer(pairs, each.model_copy(update=length)) for each in (pace, options)]
@@ -33,7 +33,7 @@ def step_costs(pairs: Pairs, options: TrainOptions, pace: TrainOptions) -> list[
 
 def with_time_of(options: TrainOptions, steps: int, costs: list[float]) -> TrainOptions:
     """`options` with as many steps as fit in the time of `steps` of unit cost."""
-    share = options.prior.share if options.method.prior_network() else 0.0
+    share = options.prior.share if options.method.frozen_predictor() else 0.0
     changes: dict[str, Any] = {"steps": max(1, round(steps * (1 - share) / costs[0]))}
     if share:
         prior_steps = max(1, round(steps * share / costs[1]))

@@ -10,10 +10,10 @@ from typing import Any
 from eddycast.core.errors import InputError, about, look_up
 from eddycast.core.hardware import HARDWARE
 from eddycast.core.options import listed, merged, name_in
-from eddycast.data.options import DataOptions
+from eddycast.inference.sampling import SampleOptions
 from eddycast.integrators import SAMPLERS
+from eddycast.io.options import DataOptions
 from eddycast.methods import METHODS, Method
-from eddycast.model.drawing import SampleOptions
 from eddycast.model.model import method_name
 from eddycast.networks import NETWORKS
 from eddycast.studies.study import MethodEntry, Study, take

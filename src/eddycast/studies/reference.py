@@ -11,42 +11,44 @@ import torch
 from eddycast.core.errors import InputError, InputWarning
 from eddycast.core.limits import require_memory
 from eddycast.data.frames import frame_digests
-from eddycast.data.options import DataOptions
-from eddycast.data.pairs import Pairs
-from eddycast.data.reader import read, read_all
 from eddycast.data.starts import StartOptions, Starts, choose_starts
-from eddycast.data.writer import with_fields
+from eddycast.data.windows import TrainingWindows
+from eddycast.distributed.world import World
 from eddycast.evaluation.matching import Match, match_cases
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.scores import Scorer
+from eddycast.inference.sampling import DEFAULT_MEMBERS, SampleOptions
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import read, read_all
+from eddycast.io.writer import with_fields
 from eddycast.metrics import METRICS, PAPER_METRICS
-from eddycast.model.drawing import DEFAULT_MEMBERS, SampleOptions
-from eddycast.model.experience import Experience
+from eddycast.model.statistics import TrainingStatistics
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.ops.team import Team
 from eddycast.studies.sources import ReferenceSource
 
 
 class Reference:
     """Building one shows that a model of `pairs` can be scored on it, before any is trained."""
 
-    def __init__(self, source: ReferenceSource, pairs: Pairs, device: torch.device) -> None:
+    def __init__(
+        self, source: ReferenceSource, pairs: TrainingWindows, device: torch.device
+    ) -> None:
         self._source, self._pairs = source, pairs
-        self._scorer = Scorer(pairs.layout.names, METRICS | PAPER_METRICS, Team(device))
-        path, use, task = source.file.path, source.use, pairs.task
-        self._series = read_all(path, DataOptions(), task.outputs, task.reading)
+        self._scorer = Scorer(pairs.layout.names, METRICS | PAPER_METRICS, World(device))
+        path, use, schema = source.file.path, source.use, pairs.schema
+        self._series = read_all(path, DataOptions(), schema.outputs, schema.reading)
         series = self._series[0]
         own = series.counts[1] if series.has_members or use.pool else DEFAULT_MEMBERS
         self._members = use.members or own
         options = StartOptions(start=use.start)
-        starts = choose_starts(path, task, options, pairs.shared_static, pairs.input_mask)
-        Experience(input_mask=pairs.input_mask).check(starts)
+        starts = choose_starts(path, schema, options, pairs.shared_static, pairs.input_mask)
+        TrainingStatistics(input_mask=pairs.input_mask).check(starts)
         shape = (len(starts), self._members, 1, *series.frame_shape)
         require_memory(math.prod(shape) * series.dtype.itemsize, "its ensemble", "lower members")
         # Floors and climatology need only the times and member count of an ensemble.
         zeros = np.broadcast_to(np.float32(0), shape)
-        blank = with_fields(starts.frame(self._members), task.outputs, ("case", "member"), zeros)
+        blank = with_fields(starts.frame(self._members), schema.outputs, ("case", "member"), zeros)
         try:
             matches = match_cases(read(blank), self._series).last()
         except InputError:
@@ -92,7 +94,7 @@ class Reference:
         return [replace(matches[0], ensemble=ensemble, reference=reference)]
 
 
-def _refuse_training_data(matches: list[Match], starts: Starts, pairs: Pairs) -> None:
+def _refuse_training_data(matches: list[Match], starts: Starts, pairs: TrainingWindows) -> None:
     """A pair in which nothing changes, such as two dry days, may recur by chance."""
     digests, frames = pairs.digests, pairs.frames
     trained = set(zip(digests[frames[:, 0], 0], digests[frames[:, -1], 1], strict=True))

@@ -7,11 +7,11 @@ import torch
 
 from eddycast.core.errors import InputError
 from eddycast.data.frames import frame_digests
-from eddycast.data.options import DataOptions
-from eddycast.data.pairs import Pairs
-from eddycast.data.reader import read, read_all
+from eddycast.data.windows import TrainingWindows
 from eddycast.evaluation.samples import SampleReference, SampleScoring, some_frames
-from eddycast.model.drawing import SampleOptions
+from eddycast.inference.sampling import SampleOptions
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import read, read_all
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.studies.sources import ReferenceSource
@@ -22,17 +22,19 @@ MOST_SHARED = 0.01
 
 
 class RealSamples:
-    def __init__(self, source: ReferenceSource, pairs: Pairs, device: torch.device) -> None:
-        task, use = pairs.task, source.use
+    def __init__(
+        self, source: ReferenceSource, pairs: TrainingWindows, device: torch.device
+    ) -> None:
+        schema, use = pairs.schema, source.use
         self._pairs, self._count = pairs, use.members or DEFAULT_SAMPLES
         settings = SampleScoring.parse(use.model_dump(include=set(SampleScoring.model_fields)))
         runs = read_all(
-            source.file.path, DataOptions(unconditional=True), task.outputs, task.reading
+            source.file.path, DataOptions(unconditional=True), schema.outputs, schema.reading
         )
         real = some_frames(runs, settings.reference_size + self._count, 0)
         if np.isin(frame_digests(real), pairs.digests[:, 1]).mean() > MOST_SHARED:
             raise InputError(f"{runs[0].name} repeats the training data; use held-out samples")
-        self._real = SampleReference(real, task.kind, task.outputs.names, settings, device)
+        self._real = SampleReference(real, schema.kind, schema.outputs.names, settings, device)
 
     def baselines(self, seed: int) -> dict[str, Any]:
         """Climatology here is the training data itself."""

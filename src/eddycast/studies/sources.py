@@ -8,7 +8,7 @@ from typing import Any
 
 from eddycast.core.errors import InputError, look_up, unknown
 from eddycast.core.hardware import HARDWARE
-from eddycast.data.paths import expand
+from eddycast.io.paths import expand
 from eddycast.ops.device import pick_device
 from eddycast.problems import PROBLEMS
 from eddycast.problems.simulation import Simulation

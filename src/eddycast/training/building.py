@@ -7,13 +7,13 @@ import torch
 
 from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
-from eddycast.data.pairs import Pairs
+from eddycast.data.windows import TrainingWindows
+from eddycast.distributed.world import World
 from eddycast.model.model import Model, ModelOptions
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.device import pick_dtype
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
-from eddycast.ops.team import Team
-from eddycast.training.fitting import fit_scaling, sample_of
+from eddycast.training.normalization import fit_scaling, sample_of
 from eddycast.training.options import TrainOptions
 from eddycast.training.transfer import scaling_from
 
@@ -24,27 +24,35 @@ LEAST_BYTES_A_CELL = 128
 
 
 def new_model(
-    pairs: Pairs, validation: Pairs, options: TrainOptions, linear: bool, team: Team
+    pairs: TrainingWindows,
+    validation: TrainingWindows,
+    options: TrainOptions,
+    linear: bool,
+    world: World,
 ) -> Model:
     """The leader builds it and picks the precision, so that all workers start alike."""
-    model = team.lead(partial(_built, pairs, validation, options, linear))
-    model.run_on(team.device, team.lead(partial(pick_dtype, options.precision, team.device)))
+    model = world.broadcast(partial(_built, pairs, validation, options, linear))
+    model.run_on(
+        world.device, world.broadcast(partial(pick_dtype, options.precision, world.device))
+    )
     return model
 
 
-def _built(pairs: Pairs, validation: Pairs, options: TrainOptions, linear: bool) -> Model:
+def _built(
+    pairs: TrainingWindows, validation: TrainingWindows, options: TrainOptions, linear: bool
+) -> Model:
     cells = math.prod(pairs.layout.shape)
     require_memory(LEAST_BYTES_A_CELL * cells, "learning this grid", "coarsen it")
     mask = None if pairs.mask is None else torch.from_numpy(pairs.mask)
     base = Surrogate.load(options.start_from).model if options.start_from else None
     if base and base.options != ModelOptions(method=options.method, network=options.network):
         raise InputError("--from keeps that model's method and network; leave those out")
-    scaling = scaling_from(base, pairs.task) if base else fit_scaling(pairs, validation, linear)
+    scaling = scaling_from(base, pairs.schema) if base else fit_scaling(pairs, validation, linear)
     with torch.device("meta"):
-        size = sum(weight.nbytes for weight in Model(options, pairs.task, scaling).parameters())
+        size = sum(weight.nbytes for weight in Model(options, pairs.schema, scaling).parameters())
     require_memory(COPIES_OF_WEIGHTS * size, "this network", "lower its widths")
     with seeded_torch(keyed_rng(options.seed, Stream.WEIGHTS), torch.device("cpu")):
-        model = Model(options, pairs.task, scaling, mask)
+        model = Model(options, pairs.schema, scaling, mask)
     if base:
         model.network, model.prior = base.network, base.prior
     if pairs.layout.positive or pairs.layout.gas:

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eddycast.data.pairs import Pairs
+from eddycast.data.windows import TrainingWindows
+from eddycast.distributed.world import World
 from eddycast.integrators import SAMPLERS
 from eddycast.model.model import Model
 from eddycast.ops.fourier import band_energies
 from eddycast.ops.noise import Stream, keyed_rng, normal
-from eddycast.ops.team import Team
 from eddycast.training.batches import as_batch
 
 MEMBERS, LEAST_PAIRS, MOST_PAIRS = 4, 2, 128
@@ -41,7 +41,9 @@ class Trial:
     """Likewise, the CRPS of the log spectrum, as a mean over the shells."""
 
     @classmethod
-    def run(cls, model: Model, pairs: Pairs, passes: int, seed: int, team: Team) -> Self:
+    def run(
+        cls, model: Model, pairs: TrainingWindows, passes: int, seed: int, world: World
+    ) -> Self:
         method = model.options.method
         sampler = SAMPLERS[method.sampler] if method.sampler else None
         count = int(max(EFFORT * passes, LEAST_PASSES) / (MEMBERS * method.sampler_steps))
@@ -50,13 +52,13 @@ class Trial:
             rng = keyed_rng(seed, Stream.CALIBRATION, pick)
             batch = as_batch(pairs, np.full(MEMBERS, pick), rng)
             noise = partial(normal, rng, device=model.device)
-            drawn = model.sample(batch.given, noise, sampler, method.sampler_steps, with_aim=True)
-            aim = drawn.x if drawn.aim is None else drawn.aim
+            drawn = model.sample(batch.given, noise, sampler, method.sampler_steps, with_mean=True)
+            aim = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
             sides = zip(*(x.unbind(1) for x in (drawn.x, aim, batch.end)), strict=True)
             return [measure(a, b, c, rng) for a, b, c in sides]
 
         picks = pairs.spread_out(min(max(count, LEAST_PAIRS), MOST_PAIRS))
-        return cls.of(team.map(measures, picks.tolist()))
+        return cls.of(world.map(measures, picks.tolist()))
 
     @classmethod
     def of(cls, measured: Sequence[Sequence[Sequence[float]]]) -> Self:

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from eddycast.core.errors import InputError, warn
 from eddycast.core.options import merged
-from eddycast.data.pairs import Pairs
+from eddycast.data.windows import TrainingWindows
 from eddycast.model.surrogate import Surrogate
+from eddycast.training.finalize import recorded_options
 from eddycast.training.options import TrainOptions
-from eddycast.training.shipping import recorded_options
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Finished:
         """As with a checkpoint, an option that is left out is the run's own."""
         return TrainOptions.parse(merged(self.options, given))
 
-    def difference(self, options: TrainOptions, pairs: Pairs) -> str | None:
+    def difference(self, options: TrainOptions, pairs: TrainingWindows) -> str | None:
         """What it had that a run with these `options` and `pairs` has not."""
         own, asked = (
             recorded_options(x) | x.model_dump(mode="json", include={"method", "network"})

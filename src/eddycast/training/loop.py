@@ -10,17 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from eddycast.core.errors import Diverged
-from eddycast.data.pairs import Pairs
+from eddycast.data.windows import TrainingWindows
+from eddycast.distributed.world import World
 from eddycast.model.model import Model
 from eddycast.ops.device import keep_freed_memory, pick_device
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.ops.team import Team
+from eddycast.training.accumulation import Passes
 from eddycast.training.batches import VALIDATION_BATCHES, training_batch, validation_batch
 from eddycast.training.budget import Budget
 from eddycast.training.building import new_model
 from eddycast.training.optimizers import make_optimizers
 from eddycast.training.options import TrainOptions
-from eddycast.training.passes import Passes
 from eddycast.training.status import State, Status
 
 # The weight of step t in the average grows as t^16, so the window is always about the last 6%.
@@ -32,17 +32,19 @@ BLOWN_UP, PATIENCE = 4.0, 50
 
 
 class Trainer:
-    def __init__(self, pairs: Pairs, options: TrainOptions, team: Team | None = None) -> None:
+    def __init__(
+        self, pairs: TrainingWindows, options: TrainOptions, world: World | None = None
+    ) -> None:
         self.options, self.pairs = options, pairs
-        self.team = team = team or Team(pick_device(options.device))
-        self.training, self.validation = split_pairs(pairs, options)
+        self.world = world = world or World(pick_device(options.device))
+        self.training, self.validation = split_windows(pairs, options)
         first = options.for_prior()
-        self.prior = Trainer(pairs, first, team) if first else None
+        self.prior = Trainer(pairs, first, world) if first else None
         """The run that comes first, on the same split, if the method has a frozen network."""
         # With many runs the network does better alone, as it has no ghosts of fronts to undo.
         linear = options.linear and pairs.splits_in_time
-        self.model = new_model(self.training, self.validation, options, linear, team)
-        self.passes = Passes.plan(self.model, self.training, options, team)
+        self.model = new_model(self.training, self.validation, options, linear, world)
+        self.passes = Passes.plan(self.model, self.training, options, world)
         self.averaged = copy.deepcopy(self.model)
         self.kept = copy.deepcopy(self.model)
         """The averaged weights at their lowest validation loss: small data sets overfit."""
@@ -69,7 +71,7 @@ class Trainer:
         losses: list[Tensor] = []
         while not status.is_finished:
             losses.append(self.step())
-            status.elapsed = self.team.most(time.perf_counter() - began)
+            status.elapsed = self.world.all_reduce_max(time.perf_counter() - began)
             status.budget.observe(status.step, status.elapsed)
             if status.is_finished or status.step % LOSS_INTERVAL == 0 or status.loss is None:
                 status.loss = float(torch.stack(losses).mean())
@@ -114,7 +116,7 @@ class Trainer:
         self.status, self.good = copy.deepcopy(state.status), state
 
     @torch.no_grad()
-    def loss_on(self, pairs: Pairs) -> float:
+    def loss_on(self, pairs: TrainingWindows) -> float:
         """Of the averaged weights, with the same pairs and noise every time."""
         batches = partial(validation_batch, pairs, self.options.batch_size, self.options.seed)
         losses = [
@@ -161,7 +163,9 @@ class Trainer:
         )
 
 
-def split_pairs(pairs: Pairs, options: TrainOptions) -> tuple[Pairs, Pairs]:
+def split_windows(
+    pairs: TrainingWindows, options: TrainOptions
+) -> tuple[TrainingWindows, TrainingWindows]:
     """The pairs to train on, and those held out."""
     training, validation = pairs.split(options.validation, keyed_rng(options.seed, Stream.SPLIT))
     if options.pairs:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from eddycast.core.errors import InputError
 from eddycast.core.hardware import HARDWARE, Hardware
 from eddycast.core.options import Options, Seed, merged
-from eddycast.data.options import DataOptions
+from eddycast.io.options import DataOptions
 from eddycast.methods import Method
 from eddycast.model.model import ModelOptions, method_name
 from eddycast.networks import Architecture
@@ -110,12 +110,12 @@ class TrainOptions(DataOptions, ModelOptions, Hardware):
 
     def own_minutes(self) -> float:
         """The main network's part of a budget in time."""
-        share = self.prior.share if self.method.prior_network() and not self.start_from else 0.0
+        share = self.prior.share if self.method.frozen_predictor() and not self.start_from else 0.0
         return (self.minutes or DEFAULT_MINUTES) * (1 - share)
 
     def for_prior(self) -> "TrainOptions | None":
         """The run that trains the method's frozen network, if it has one."""
-        network, prior = self.method.prior_network(), self.prior
+        network, prior = self.method.frozen_predictor(), self.prior
         if network is None or self.start_from:
             return None
         changes: dict[str, Any] = {"method": network.name, "network": network}

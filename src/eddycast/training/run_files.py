@@ -12,9 +12,9 @@ from eddycast.core.locks import sole_writer
 from eddycast.core.suffixes import MODEL, check_suffix
 from eddycast.model.surrogate import Surrogate
 from eddycast.training.checkpoint import Checkpoint
+from eddycast.training.finalize import unfinished_model
 from eddycast.training.finished import Finished
 from eddycast.training.loop import Trainer
-from eddycast.training.shipping import unfinished_model
 
 CHECKPOINT_SECONDS = 60.0
 # A checkpoint holds five copies of the weights, and the next is written beside it.

@@ -6,26 +6,26 @@ from typing import Any
 
 from eddycast.core.errors import InputError
 from eddycast.core.options import merged
-from eddycast.data.task import Task
+from eddycast.core.schema import Schema
 from eddycast.model.model import Model
-from eddycast.model.scaling import Scaling
 from eddycast.model.surrogate import Surrogate
+from eddycast.transforms.normalization import Scaling
 
 # The peak rates, as a share of the first run's. At the full rates it would forget what it knows.
 RATE_SHARE = 0.25
 
 
 def with_settings_of(base: Surrogate, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The `base` model's method, network and task, wherever `given` is silent."""
-    task, first = base.model.task, base.training["options"]
+    """The `base` model's method, network and schema, wherever `given` is silent."""
+    schema, first = base.model.schema, base.training["options"]
     rates = {key: RATE_SHARE * first[key] for key in ("learning_rate", "muon_rate")}
     learned = {
-        "unconditional": task.is_unconditional,
-        "fields": task.outputs.names,
-        "inputs": task.inputs.names or None,
-        "static": tuple(field.name for field in task.static),
-        "parameters": task.parameters,
-        "history": task.history,
+        "unconditional": schema.is_unconditional,
+        "fields": schema.outputs.names,
+        "inputs": schema.inputs.names or None,
+        "static": tuple(field.name for field in schema.static),
+        "parameters": schema.parameters,
+        "history": schema.history,
         "lead": first.get("lead"),
         "max_lead": first.get("max_lead"),
     }
@@ -33,16 +33,16 @@ def with_settings_of(base: Surrogate, given: Mapping[str, Any]) -> dict[str, Any
     return merged(own | learned, given)
 
 
-def scaling_from(base: Model, task: Task) -> Scaling:
+def scaling_from(base: Model, schema: Schema) -> Scaling:
     """The network was trained for this scaling, so the new data gets it too."""
-    old = base.task
+    old = base.schema
     difference = (
-        task.outputs.difference(old.outputs)
-        if task.outputs.names == old.outputs.names
+        schema.outputs.difference(old.outputs)
+        if schema.outputs.names == old.outputs.names
         else "it has other fields"
     )
-    periodic = [[axis.periodic for axis in x.outputs.axes] for x in (task, old)]
-    needs = [(x.scalars, x.own_masks, [field.name for field in x.given]) for x in (task, old)]
+    periodic = [[axis.periodic for axis in x.outputs.axes] for x in (schema, old)]
+    needs = [(x.scalars, x.own_masks, [field.name for field in x.given]) for x in (schema, old)]
     if difference or periodic[0] != periodic[1] or needs[0] != needs[1]:
         cause = difference or "it has other inputs, masks or periodic axes"
         raise InputError(f"the data does not fit the model in --from: {cause}")

@@ -11,10 +11,10 @@ from eddycast.core.files import PathLike
 from eddycast.core.hardware import own_devices
 from eddycast.core.locks import sole_writer_in
 from eddycast.core.toml import read_toml
-from eddycast.data.loading import load_pairs
-from eddycast.data.options import DataOptions
-from eddycast.data.reader import paths_in
-from eddycast.model.drawing import SampleOptions
+from eddycast.data.loading import load_windows
+from eddycast.inference.sampling import SampleOptions
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import paths_in
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.device import pick_device
 from eddycast.studies.equal_time import step_costs, timed_settings, with_time_of
@@ -26,7 +26,7 @@ from eddycast.studies.sample_reference import RealSamples
 from eddycast.studies.sources import ReferenceSource, reference_sources, training_files
 from eddycast.studies.store import Store, file_digest
 from eddycast.studies.study import Study, changed
-from eddycast.training.loop import split_pairs
+from eddycast.training.loop import split_windows
 from eddycast.training.options import PLACEMENT, TrainOptions
 from eddycast.training.run_files import checkpoint_of
 from eddycast.workflows.progress import ProgressBar
@@ -80,13 +80,13 @@ class _Run:
         for file in self.files:
             if file.recipe and not file.path.exists():
                 simulate(output=file.path, progress=self.progress, **file.recipe).close()
-        self.pairs = load_pairs(self.training, self.contenders[0].options)
+        self.pairs = load_windows(self.training, self.contenders[0].options)
         self.data_key = [file_digest(path) for path in paths_in(self.training)]
-        kind = RealSamples if self.pairs.task.is_unconditional else Reference
+        kind = RealSamples if self.pairs.schema.is_unconditional else Reference
         references = [kind(source, self.pairs, self.device) for source in self.sources]
         for contender in self.contenders:
             with about(contender.label):
-                split_pairs(self.pairs, contender.options)
+                split_windows(self.pairs, contender.options)
 
         models = [self._models(contender) for contender in self.contenders]
         table: dict[str, Any] = {"references": {}, "rows": []}

@@ -16,15 +16,16 @@ from eddycast.core.files import PathLike
 from eddycast.core.hardware import Hardware
 from eddycast.core.limits import require_memory
 from eddycast.core.options import Seed
-from eddycast.data.options import DataOptions, ReadOptions
-from eddycast.data.reader import Source, paths_in, read
+from eddycast.core.read_options import ReadOptions
 from eddycast.data.starts import StartOptions, choose_starts
+from eddycast.distributed.launch import launch
+from eddycast.distributed.world import World
 from eddycast.evaluation.diagnosis import FINE_STEPS, Trace
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import Source, paths_in, read
 from eddycast.model.model import Model
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.condition import Condition
-from eddycast.ops.team import Team
-from eddycast.ops.workers import together
 from eddycast.reporting.diagnosis import Diagnosis
 from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
 
@@ -69,32 +70,32 @@ def _diagnosis(
         os.fspath(x) if isinstance(x, str | os.PathLike) else x.model.options.method.name
         for x in models
     ]
-    task = loaded[0].model.task
+    schema = loaded[0].model.schema
     for name, surrogate in zip(names, loaded, strict=True):
-        own = surrogate.model.task
+        own = surrogate.model.schema
         if own.is_unconditional:
             raise InputError(f"{name} is unconditional, and diagnose needs a model with inputs")
-        if own.outputs.names != task.outputs.names or not own.lead.matches(task.lead):
+        if own.outputs.names != schema.outputs.names or not own.lead.matches(schema.lead):
             raise InputError(f"{name} predicts other fields or times than {names[0]}")
     size = (
         (FINE_STEPS + 1)
         * settings.members
-        * len(task.outputs.fields)
-        * math.prod(task.outputs.shape)
+        * len(schema.outputs.fields)
+        * math.prod(schema.outputs.shape)
     )
     require_memory(4 * size * (len(models) + 4), "following these paths", "lower --members")
 
     reading = DataOptions(**dict(settings.reading()), symmetries=())
-    reference = read(on, reading, task.outputs, task.reading)
+    reference = read(on, reading, schema.outputs, schema.reading)
     lone = not (reference.has_cases or reference.has_members)
-    first = -1 - task.lead.steps if lone else (task.history - 1) * task.lead.steps
+    first = -1 - schema.lead.steps if lone else (schema.history - 1) * schema.lead.steps
     start = StartOptions(
         start=str(first if settings.start is None else settings.start), **dict(settings.reading())
     )
     followed = []
     for surrogate in loaded:
         model, seen = surrogate.model, surrogate.experience
-        starts = choose_starts(on, model.task, start, seen.static, seen.input_mask)
+        starts = choose_starts(on, model.schema, start, seen.static, seen.input_mask)
         if settings.case >= len(starts):
             raise InputError(f"{reference.name} has {len(starts)} cases; lower --case")
         seen.check(starts)
@@ -104,19 +105,19 @@ def _diagnosis(
             if frame < 0:
                 raise InputError("it has no outcome one lead time after the start; set --start")
         runs = np.full(settings.members, settings.case), np.arange(settings.members)
-        fields, scalars = model.task.fields(*starts.given(*runs)), starts.scalars(*runs, 0)
+        fields, scalars = model.schema.fields(*starts.given(*runs)), starts.scalars(*runs, 0)
         model.run_on(torch.device("cpu"), torch.float32)
         given = Condition(torch.from_numpy(fields), scalars=torch.from_numpy(scalars))
         followed.append((model, given))
-    found_traces = together(settings, partial(_traces, followed, settings.seed), joins_launch=False)
+    found_traces = launch(settings, partial(_traces, followed, settings.seed), joins_launch=False)
     traces = dict(zip(labels_of(names), found_traces, strict=True))
     truth = torch.from_numpy(reference.read(settings.case, slice(MOST_OUTCOMES), frame)[0, :, 0])
     return Diagnosis(traces, truth, reference.layout), Path(reference.name).name
 
 
-def _traces(followed: list[tuple[Model, Condition]], seed: int, team: Team) -> list[Trace]:
+def _traces(followed: list[tuple[Model, Condition]], seed: int, world: World) -> list[Trace]:
     def trace(pair: tuple[Model, Condition]) -> Trace:
-        pair[0].run_on(team.device, torch.float32)
+        pair[0].run_on(world.device, torch.float32)
         return Trace.of(*pair, seed)
 
-    return team.map(trace, followed)
+    return world.map(trace, followed)

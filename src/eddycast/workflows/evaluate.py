@@ -3,15 +3,15 @@
 from typing import Any
 
 from eddycast.core.errors import InputError
-from eddycast.data.options import DataOptions
-from eddycast.data.reader import Source, read_all
-from eddycast.data.series import Series
+from eddycast.distributed.launch import launch
+from eddycast.distributed.world import World
 from eddycast.evaluation.evaluation import EvaluateOptions, Evaluation
 from eddycast.evaluation.samples import MOST_SAMPLES, SampleReference, some_frames
 from eddycast.evaluation.scores import summarize
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import Source, read_all
+from eddycast.io.series import Series
 from eddycast.ops.device import pick_device
-from eddycast.ops.team import Team
-from eddycast.ops.workers import together
 
 
 def evaluate(
@@ -28,10 +28,10 @@ def evaluate(
     ):
         return _score_samples(drawn, reference, settings)
 
-    def job(team: Team) -> dict[str, Any]:
-        return Evaluation.open(ensemble, reference, climatology, settings, team).scores
+    def job(world: World) -> dict[str, Any]:
+        return Evaluation.open(ensemble, reference, climatology, settings, world).scores
 
-    return together(settings, job, joins_launch=False)
+    return launch(settings, job, joins_launch=False)
 
 
 def _score_samples(

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from eddycast.core.errors import InputError
-from eddycast.core.layout import LAWS, Layout
+from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.moments import Moments
-from eddycast.data.hints import hint
-from eddycast.data.loading import make_pairs
-from eddycast.data.options import DataOptions
-from eddycast.data.parameters import choose_parameters
-from eddycast.data.reader import Source
+from eddycast.core.schema import Schema
+from eddycast.data.loading import make_windows
 from eddycast.data.roles import read_roles
-from eddycast.data.series import Series, is_present
-from eddycast.data.task import Task
-from eddycast.data.unused import unused_files, unused_variables
+from eddycast.io.hints import hint
+from eddycast.io.options import DataOptions
+from eddycast.io.parameters import choose_parameters
+from eddycast.io.reader import Source
+from eddycast.io.series import Series, is_present
+from eddycast.io.unused import unused_files, unused_variables
 
 
 def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any
         return _describe_model(Path(lone))
     roles = read_roles(source, settings, inputs_from)
     try:
-        pairs = make_pairs(roles, settings)
-        learning = _describe_grid(pairs.layout) | _describe_task(pairs.task)
+        pairs = make_windows(roles, settings)
+        learning = _describe_grid(pairs.layout) | _describe_task(pairs.schema)
         learning |= {"pairs": len(pairs), "cannot_train": None}
     except InputError as error:
         learning = {"pairs": 0, "cannot_train": str(error)}
@@ -115,18 +115,18 @@ def _describe_grid(layout: Layout) -> dict[str, Any]:
         "grid": {axis.name: axis.size for axis in layout.axes},
         "periodic": [axis.name for axis in layout.axes if axis.periodic],
         "symmetries": [str(symmetry) for symmetry in layout.symmetries],
-        **{law: list(getattr(layout, law)) for law in LAWS},
+        **{law: list(getattr(layout, law)) for law in CONSTRAINTS},
     }
 
 
-def _describe_task(task: Task) -> dict[str, Any]:
+def _describe_task(schema: Schema) -> dict[str, Any]:
     return {
-        "inputs": list(task.inputs.names),
-        "input_grid": None if task.same_grid else {x.name: x.size for x in task.inputs.axes},
-        "history": task.history,
-        "static": [field.name for field in task.static],
-        "scalar_inputs": list(task.scalars),
-        "lead": task.lead.model_dump(mode="json"),
+        "inputs": list(schema.inputs.names),
+        "input_grid": None if schema.same_grid else {x.name: x.size for x in schema.inputs.axes},
+        "history": schema.history,
+        "static": [field.name for field in schema.static],
+        "scalar_inputs": list(schema.scalars),
+        "lead": schema.lead.model_dump(mode="json"),
     }
 
 
@@ -147,7 +147,7 @@ def _describe_model(path: Path) -> dict[str, Any]:
             for field, kind, factor in columns
         },
         **_describe_grid(model.layout),
-        **_describe_task(model.task),
+        **_describe_task(model.schema),
         **model.options.model_dump(mode="json"),
         "parameters": sum(weight.numel() for weight in model.parameters()),
         "training": surrogate.training,

@@ -4,10 +4,10 @@ from typing import Any
 
 import xarray as xr
 
-from eddycast.data.options import DataOptions
-from eddycast.data.reader import Source
 from eddycast.data.roles import read_roles
-from eddycast.data.whole import as_dataset
+from eddycast.io.options import DataOptions
+from eddycast.io.reader import Source
+from eddycast.io.whole import as_dataset
 
 
 def open(source: Source, **options: Any) -> xr.Dataset:

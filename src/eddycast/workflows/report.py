@@ -9,10 +9,10 @@ from pydantic import Field
 
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
-from eddycast.data.reader import Source, paths_in
+from eddycast.distributed.launch import launch
+from eddycast.distributed.world import World
 from eddycast.evaluation.evaluation import EvaluateOptions, Evaluation
-from eddycast.ops.team import Team
-from eddycast.ops.workers import together
+from eddycast.io.reader import Source, paths_in
 from eddycast.reporting.figures import Figures
 from eddycast.reporting.page import render, shown_cases
 from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
@@ -31,7 +31,7 @@ def figures(
     if not ensembles:
         raise InputError("no ensemble was given")
     job = partial(_figures, reference, ensembles, climatology, settings)
-    return together(settings, job, joins_launch=False)
+    return launch(settings, job, joins_launch=False)
 
 
 def _figures(
@@ -39,11 +39,11 @@ def _figures(
     ensembles: Sequence[Source],
     climatology: Source | None,
     settings: EvaluateOptions,
-    team: Team,
+    world: World,
 ) -> Figures:
-    first = Evaluation.open(ensembles[0], reference, climatology, settings, team)
+    first = Evaluation.open(ensembles[0], reference, climatology, settings, world)
     alike = settings.model_copy(update={"fields": first.layout.names})
-    found = [first, *(Evaluation.open(x, reference, None, alike, team) for x in ensembles[1:])]
+    found = [first, *(Evaluation.open(x, reference, None, alike, world) for x in ensembles[1:])]
     for other in found[1:]:
         times = [[(match.case, match.time) for match in x.matches] for x in (first, other)]
         difference = other.layout.difference(first.layout)
@@ -52,7 +52,7 @@ def _figures(
             raise InputError(f"{other.ensemble.name} is unlike {first.ensemble.name}: {cause}")
     labels = labels_of((each.ensemble.name for each in found), [REFERENCE])
     for each in found:
-        _ = each.scores  # now, while the team is there
+        _ = each.scores  # now, while the world is there
     return Figures(dict(zip(labels, found, strict=True)))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from eddycast.core.files import PathLike, check_output
-from eddycast.data.reader import Source
+from eddycast.io.reader import Source
 from eddycast.model.surrogate import Surrogate
 from eddycast.workflows.progress import ProgressBar
 

@@ -17,10 +17,10 @@ from eddycast.core.errors import look_up
 from eddycast.core.files import PathLike
 from eddycast.core.limits import memory_limit, require_memory
 from eddycast.core.locks import claiming
-from eddycast.data.journal import Journal
-from eddycast.data.writer import FORMATS, open_written, with_fields, write_runs
-from eddycast.ops.team import Team
-from eddycast.ops.workers import together
+from eddycast.distributed.launch import launch
+from eddycast.distributed.world import World
+from eddycast.io.journal import Journal
+from eddycast.io.writer import FORMATS, open_written, with_fields, write_runs
 from eddycast.problems import PROBLEMS
 from eddycast.problems.flow import Flow, InitialState
 from eddycast.problems.options import parse_options
@@ -47,7 +47,7 @@ def simulate(
     """
     flow = _as_flow(problem)
     job = partial(_simulate, flow, options, output, force)
-    return together(parse_options(options, flow.parameters)[0], job, progress=progress)
+    return launch(parse_options(options, flow.parameters)[0], job, progress=progress)
 
 
 def _as_flow(problem: str | Flow | InitialState) -> Flow:
@@ -61,48 +61,48 @@ def _simulate(
     options: dict[str, Any],
     output: PathLike | None,
     force: bool,
-    team: Team,
+    world: World,
     progress: bool = False,
 ) -> xr.Dataset:
-    simulation = Simulation(flow, options, team.device)
-    team.require_same(simulation.fingerprint(), simulation.batch, output is None)
+    simulation = Simulation(flow, options, world.device)
+    world.require_same(simulation.fingerprint(), simulation.batch, output is None)
     if output is None:
-        return _in_memory(simulation, team, progress)
-    with team.leading(partial(claiming, output, force, (), *FORMATS)) as path:
+        return _in_memory(simulation, world, progress)
+    with world.entered_by_leader(partial(claiming, output, force, (), *FORMATS)) as path:
         journal = Journal(path.resolve(), simulation.fingerprint(), simulation.run_shape)
-        done = team.lead(partial(journal.open, len(simulation), force))
-        for first, runs in _solved(simulation, done, team, progress):
+        done = world.broadcast(partial(journal.open, len(simulation), force))
+        for first, runs in _solved(simulation, done, world, progress):
             journal.put(first, runs)
-        if not team.is_leader:
+        if not world.is_leader:
             return xr.Dataset()
         write_runs(path, simulation.frame(), simulation.layout, simulation.runs, journal.runs())
         journal.remove()
         return open_written(path)
 
 
-def _in_memory(simulation: Simulation, team: Team, progress: bool) -> xr.Dataset:
+def _in_memory(simulation: Simulation, world: World, progress: bool) -> xr.Dataset:
     shape = (*simulation.runs.values(), *simulation.run_shape)
     require_memory(4 * math.prod(shape), "this data set", "give an output file")
     values = np.empty((len(simulation), *simulation.run_shape), np.float32)
-    for first, runs in _solved(simulation, 0, team, progress):
+    for first, runs in _solved(simulation, 0, world, progress):
         values[first : first + len(runs)] = runs
-    if not team.is_leader:
+    if not world.is_leader:
         return xr.Dataset()
     return with_fields(
         simulation.frame(), simulation.layout, simulation.runs, values.reshape(shape)
     )
 
 
-def _solved(simulation: Simulation, done: int, team: Team, progress: bool) -> Iterator[Solved]:
+def _solved(simulation: Simulation, done: int, world: World, progress: bool) -> Iterator[Solved]:
     """The workers take batches in turn, and the leader gets all of them in order."""
     total, size = len(simulation), simulation.batch
     # On an accelerator the batch can change the rounding, so a batch is never entered half way.
     begin = done if done == total else done - done % size
-    firsts = range(begin + team.rank * size, total, team.size * size)
+    firsts = range(begin + world.rank * size, total, world.size * size)
     own = _on_threads(simulation, firsts)
     with closing(own), ProgressBar("simulate", progress, begin / total) as bar:
         bar.update(begin / total, f"{begin}/{total} runs")
-        for first, runs in itertools.chain.from_iterable(team.rounds(own)):
+        for first, runs in itertools.chain.from_iterable(world.gather(own)):
             yield first, runs
             bar.update((first + len(runs)) / total, f"{first + len(runs)}/{total} runs")
 

@@ -9,18 +9,18 @@ from eddycast.core.errors import Diverged, InputError, Stopped, WorkerLost
 from eddycast.core.files import PathLike, nearest_folder
 from eddycast.core.options import merged
 from eddycast.core.signals import deferred_stop
-from eddycast.data.loading import load_pairs
-from eddycast.data.reader import Source, paths_in
+from eddycast.data.loading import load_windows
+from eddycast.distributed.launch import launch
+from eddycast.distributed.world import World
+from eddycast.io.reader import Source, paths_in
 from eddycast.model.surrogate import Surrogate
-from eddycast.ops.team import Team
-from eddycast.ops.workers import together
 from eddycast.training.checkpoint import Checkpoint
+from eddycast.training.finalize import finished_model
 from eddycast.training.finished import Finished
 from eddycast.training.loop import Trainer
 from eddycast.training.options import PLACEMENT, TrainOptions
 from eddycast.training.presets import POINTS
 from eddycast.training.run_files import RunFiles
-from eddycast.training.shipping import finished_model
 from eddycast.training.status import Status
 from eddycast.training.transfer import with_settings_of
 from eddycast.workflows.progress import ProgressBar
@@ -50,7 +50,7 @@ def train(
         options = with_settings_of(Surrogate.load(options["start_from"]), options)
     files = None if output is None else RunFiles(Path(output).expanduser(), sources, resume, force)
     job = partial(_train, data, inputs_from, options, files)
-    return together(TrainOptions.parse(options), job, progress=progress)
+    return launch(TrainOptions.parse(options), job, progress=progress)
 
 
 def _train(
@@ -58,27 +58,27 @@ def _train(
     inputs_from: Source | None,
     options: dict[str, Any],
     files: RunFiles | None,
-    team: Team,
+    world: World,
     progress: bool = False,
 ) -> Surrogate:
-    with team.leading(files.claimed if files else nullcontext) as earlier:
+    with world.entered_by_leader(files.claimed if files else nullcontext) as earlier:
         # With `force`, a finished model gives way to any run that is not the same in full.
         carried = None if isinstance(earlier, Finished) and files and files.force else earlier
         settings = carried.options_with(options) if carried else TrainOptions.parse(options)
         scratch = settings.scratch or (files and str(nearest_folder(files.model)))
-        pairs = load_pairs(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
-        if pairs.task.kind == "points" and not carried:
+        pairs = load_windows(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
+        if pairs.schema.kind == "points" and not carried:
             settings = TrainOptions.parse(merged(POINTS, options))
-        team.require_same(settings.model_dump(exclude=PLACEMENT), pairs.fingerprint, bool(files))
+        world.require_same(settings.model_dump(exclude=PLACEMENT), pairs.fingerprint, bool(files))
         if isinstance(earlier, Finished):
             if not (difference := earlier.difference(settings, pairs)):
-                return team.lead(earlier.model)
+                return world.broadcast(earlier.model)
             if carried:
                 raise InputError(
                     f"{earlier.path} is from a run that had {difference}; "
                     "choose another output, or pass --force to replace it"
                 )
-        trainer = Trainer(pairs, settings, team)
+        trainer = Trainer(pairs, settings, world)
         if isinstance(earlier, Checkpoint):
             earlier.restore(trainer)
         return _run(trainer, files, progress)
@@ -94,32 +94,32 @@ def _run(trainer: Trainer, files: RunFiles | None, progress: bool) -> Surrogate:
 
 
 def _run_with_files(trainer: Trainer, files: RunFiles, bar: ProgressBar) -> Surrogate:
-    team = trainer.team
-    team.lead(partial(files.require_room, trainer))
+    world = trainer.world
+    world.broadcast(partial(files.require_room, trainer))
     with deferred_stop() as received:
 
         def signal_to_any() -> int:
-            return int(team.most(max(received, default=0)))
+            return int(world.all_reduce_max(max(received, default=0)))
 
         try:
             for status in trainer.run():
                 _show(bar, trainer, status)
                 if not trainer.status.is_finished and (number := signal_to_any()):
                     trainer.confirm()
-                    kept = team.lead(partial(files.keep_unfinished, trainer))
+                    kept = world.broadcast(partial(files.keep_unfinished, trainer))
                     raise Stopped(f"stopped; {kept}; carry on with --resume", number)
-                if team.is_leader:
+                if world.is_leader:
                     files.save_now_and_then(trainer)
             surrogate = finished_model(trainer)
         except Diverged as error:
-            kept = team.lead(partial(files.keep_unfinished, trainer, diverged=True))
+            kept = world.broadcast(partial(files.keep_unfinished, trainer, diverged=True))
             raise Diverged(f"{error}, and pass --resume; {kept}") from None
         except WorkerLost as error:
-            if not team.is_leader:
+            if not world.is_leader:
                 raise
             kept = files.keep_unfinished(trainer)
             raise WorkerLost(f"{error}; {kept}; carry on with --resume") from error
-        team.lead(partial(files.finish, surrogate))
+        world.broadcast(partial(files.finish, surrogate))
         if number := signal_to_any():  # whatever called this must not go on
             raise Stopped(f"stopped; {files.model} holds the finished model", number)
     return surrogate

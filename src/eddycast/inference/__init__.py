@@ -1,0 +1,1 @@
+"""Ensembles from a trained model, with the checks on their inputs."""

@@ -1,0 +1,346 @@
+"""The dataset of one file, and the ways to join several without reading them."""
+
+import itertools
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from eddycast.core.errors import InputError, about
+from eddycast.core.units import same_units
+from eddycast.io.axes import (
+    CASE_NAMES,
+    MEMBER_NAMES,
+    RUN_NAMES,
+    default_fields,
+    is_dated,
+    is_time,
+    numeric_variables,
+)
+from eddycast.io.formats.lazy import joined
+from eddycast.io.parameters import is_label
+from eddycast.io.timeline import Timeline
+
+NUMBER = re.compile(r"\d+(?:[-.]\d+)*")
+HAS_FRAME = "has_frame"
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    dataset: xr.Dataset
+
+    @cached_property
+    def time_dim(self) -> str | None:
+        return next((str(dim) for dim in self.dataset.dims if is_time(self.dataset, dim)), None)
+
+    @cached_property
+    def times(self) -> Timeline | None:
+        label = self.time_dim or "time"
+        if label not in self.dataset.coords or not self.dataset.variables[label].size:
+            return None
+        with about(self.name):
+            return Timeline.of(self.dataset[label])
+
+    @cached_property
+    def valid_times(self) -> Timeline | None:
+        """The `times`, or failing those `(case, time)` if each case has its own."""
+        clock = self.dataset.variables.get("valid_time")
+        if self.times is not None or clock is None or clock.dims[1:] != (self.time_dim,):
+            return self.times
+        with about(self.name):
+            return Timeline.of(self.dataset["valid_time"])
+
+    @cached_property
+    def start(self) -> float | None:
+        """When the forecast began, if it has one start. A lone analysis is its own start."""
+        if "start_time" in self.dataset.coords:
+            starts = Timeline.of(self.dataset["start_time"]).absolute
+            return None if starts.ndim else round(float(starts), 3)
+        is_lone = self.times is not None and self.times.values.size == 1
+        return round(self.times.absolute.item(), 3) if self.times and is_lone else None
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        with about(self.name):
+            return frozenset(default_fields(self.dataset))
+
+    @cached_property
+    def constants(self) -> dict[str, bytes]:
+        """The numbers that hold for all of several frames, and so may be parameters."""
+        if self.dataset.sizes.get(self.time_dim, 1) < 2:
+            return {}
+        return {
+            str(name): np.float32(variable.values).tobytes()
+            for name, variable in self.dataset.data_vars.variables.items()
+            if not variable.ndim
+            and variable.dtype.kind in "biuf"
+            and not (is_dated(variable) or is_label(str(name)))
+        }
+
+    @property
+    def run_labels(self) -> str:
+        """Equal for the pieces of one run: its own coordinates and constants."""
+        found = {
+            name: variable.values.tolist()
+            for name, variable in self.dataset.variables.items()
+            if str(name).lower() in RUN_NAMES
+        }
+        return repr((found, {k: n for k, n in self.dataset.sizes.items() if k != self.time_dim}))
+
+
+def stacked(pieces: Sequence[Piece]) -> Piece:
+    """Runs with as many frames as the cases of one dataset, or as its members if they say so."""
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    dim = _run_axis(pieces)
+    # Members have the same times, so those of the first file's cases serve all.
+    has_cases = any(str(x).lower() in CASE_NAMES for x in first.dataset.dims if x != dim)
+    clocks = {} if has_cases else _clocks_by_run(pieces, dim)
+    spent = [*clocks, *([first.time_dim or "time"] if "valid_time" in clocks else [])]
+    pieces = [replace(x, dataset=x.dataset.drop_vars(spent, errors="ignore")) for x in pieces]
+    numbers = [
+        key
+        for key in first.dataset.attrs
+        if all(isinstance(x.dataset.attrs.get(key), int | float | np.number) for x in pieces)
+        and key not in first.dataset.variables
+    ]
+    parts = [
+        replace(x, dataset=x.dataset.assign_coords({key: x.dataset.attrs[key] for key in numbers}))
+        for x in pieces
+    ]
+    per_run = [
+        name
+        for name, variable in parts[0].dataset.variables.items()
+        if name not in (dim, "time", "start_time")
+        and not is_dated(variable)
+        and (
+            variable.dtype.kind in "biuf"
+            if name in first.dataset.data_vars
+            else (dim in variable.dims or not variable.ndim)
+            and all(name in x.dataset.variables for x in parts)
+        )
+    ]
+    for index, part in enumerate(parts):
+        size = part.dataset.sizes.get(dim, 1)
+        shared = [name for name in per_run if size > 1 and dim not in part.dataset[name].dims]
+        repeated = {name: joined([part.dataset[name].variable] * size, dim) for name in shared}
+        parts[index] = replace(part, dataset=part.dataset.assign(repeated))
+    whole = _joined(parts, dim, per_run)
+    marked = {key: whole.dataset.variables[key].copy(deep=False) for key in numbers}
+    for variable in marked.values():
+        variable.attrs = {"from_attribute": 1}
+    return Piece(whole.name, whole.dataset.assign_coords(marked | clocks))
+
+
+def unstacked(piece: Piece) -> list[Piece]:
+    """The runs that `open` padded to one length, as they were. Neighbours alike stay together."""
+    dataset, time = piece.dataset, piece.time_dim
+    present = dataset.coords.variables.get(HAS_FRAME)
+    if present is None or present.dims[-1:] != (time,) or present.ndim > 2:
+        return [piece]
+    dataset, kept = dataset.drop_vars(HAS_FRAME), present.values.astype(bool)
+    if present.ndim == 1:
+        return [Piece(piece.name, dataset.isel({time: np.flatnonzero(kept)}))]
+    times = piece.valid_times.values if piece.valid_times else 0.0
+    rows = np.where(kept, times, np.inf)
+    edges = [0, *(1 + np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))), len(rows)]
+    return [
+        Piece(
+            f"{piece.name}, run {low}",
+            dataset.isel({present.dims[0]: slice(low, high), time: np.flatnonzero(kept[low])}),
+        )
+        for low, high in itertools.pairwise(edges)
+        if kept[low].any()
+    ] or [piece]
+
+
+def _run_axis(pieces: Sequence[Piece]) -> str:
+    """Files that differ in their member's number, and not in their times, are members."""
+    first = pieces[0].dataset
+    axes = [str(dim) for dim in first.dims if str(dim).lower() in MEMBER_NAMES]
+    for name in axes or [str(name) for name in first.coords if str(name).lower() in MEMBER_NAMES]:
+        numbers = {str(x.dataset.coords[name].values) for x in pieces if name in x.dataset.coords}
+        if len(numbers) == len(pieces) and all(
+            x.dataset[name].size == 1 and _same_times(pieces[0], x) for x in pieces
+        ):
+            return name
+    return next((str(dim) for dim in first.dims if str(dim).lower() in CASE_NAMES), "case")
+
+
+def _same_times(first: Piece, other: Piece) -> bool:
+    ours, theirs = first.valid_times, other.valid_times
+    if ours is None or theirs is None:
+        return ours is theirs
+    return np.array_equal(ours.absolute, theirs.absolute)
+
+
+def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
+    """`start_time` and `valid_time` for all runs, in the units of the first, where they need it."""
+    first = pieces[0]
+    times, clocks = first.valid_times, {}
+    rows, starts = [], []
+    stored = (x.dataset.coords.variables.get("start_time") for x in pieces)
+    by_frame = any(x is not None and first.time_dim in x.dims for x in stored)
+    for piece in pieces:
+        own, count = piece.valid_times, piece.dataset.sizes.get(dim, 1)
+        frames = [x.dataset.sizes.get(x.time_dim, 1) for x in (first, piece)]
+        if frames[0] != frames[1] or (own is None) != (times is None):
+            raise InputError(f"{piece.name} has other times than {first.name}; use one at a time")
+        if times is None or own is None:
+            continue
+        with about(piece.name):
+            rows.append(np.broadcast_to(times.converted(own), (count, frames[0])))
+            if (start := piece.dataset.coords.get("start_time")) is not None:
+                shape = {dim: count} | dict(start.sizes)
+                began = xr.Variable(start.dims, times.converted(Timeline.of(start)))
+                starts.append(began.set_dims(shape))
+            elif by_frame:  # an analysis among forecasts
+                starts.append(xr.Variable((dim, first.time_dim), rows[-1]))
+    if times is None:
+        return {}
+    labels = np.concatenate(rows)
+    if (labels != labels[0]).any() or times.values.ndim > 1:
+        dims = (dim, first.time_dim) if first.time_dim else (dim,)
+        values = labels if first.time_dim else labels[:, 0]
+        clocks["valid_time"] = xr.Variable(dims, values, times.attrs)
+    if len(starts) == len(pieces) and dim.lower() in CASE_NAMES:
+        clocks["start_time"] = xr.Variable.concat(starts, dim)
+        clocks["start_time"].attrs = _units_of(times)
+    return clocks
+
+
+def _units_of(times: Timeline) -> dict[str, str]:
+    return {key: times.attrs[key] for key in ("units", "calendar") if key in times.attrs}
+
+
+def differing_constants(first: Piece, other: Piece) -> set[str]:
+    return {name for name, x in first.constants.items() if other.constants.get(name, x) != x}
+
+
+def shared_frames(before: Piece, after: Piece) -> np.ndarray:
+    """`(frame, 2)`: where each has the times that both have, to rounding, in order of time."""
+    assert before.times is not None
+    assert after.times is not None
+    ours, theirs = np.ravel(before.times.absolute), np.ravel(after.times.absolute)
+    if min(len(ours), len(theirs)) < 2 or theirs.min() - ours.max() > np.ptp(ours) / len(ours) / 2:
+        return np.empty((0, 2), int)
+    our_order, their_order = np.argsort(ours), np.argsort(theirs)
+    found = Timeline(ours[our_order]).locate(Timeline(theirs[their_order]), 0.0)
+    return np.column_stack([our_order[found], their_order])[found >= 0]
+
+
+def in_sequence(pieces: Sequence[Piece]) -> Piece:
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    dim = first.time_dim or "time"
+    timed = [
+        name
+        for name, variable in numeric_variables(first.dataset).items()
+        if (dim in variable.dims if first.time_dim else name in first.fields)
+    ]
+    whole = _joined(pieces, dim, timed)
+    varying = {name for piece in pieces[1:] for name in differing_constants(first, piece)}
+    whole = replace(whole, dataset=whole.dataset.drop_vars(varying))
+    if first.times is None or any(piece.times is None for piece in pieces):
+        return whole
+    labels, starts, fresh = [], [], []
+    for piece, following in itertools.zip_longest(pieces, pieces[1:]):
+        assert piece.times is not None
+        with about(piece.name):
+            labels.append(np.ravel(first.times.converted(piece.times)))
+            start = piece.dataset.coords.get("start_time")
+            if start is None or set(start.dims) - {dim}:
+                starts.append(labels[-1])
+            else:
+                starts.append(first.times.converted(Timeline.of(start)) + 0 * labels[-1])
+        fresh.append(np.ones(len(labels[-1]), bool))
+        if following:  # a restart's frames replace those that it repeats
+            fresh[-1][shared_frames(piece, following)[:, 0]] = False
+    places = np.flatnonzero(np.concatenate(fresh))
+    values, kept = np.unique(np.concatenate(labels)[places], return_index=True)
+    kept = places[kept]
+    coords = {dim: xr.Variable(dim, values, first.times.attrs)}
+    began = np.concatenate(starts)[kept]
+    if (began != values).any():
+        start_time = xr.Variable(dim, began, _units_of(first.times))
+        coords["start_time"] = start_time[0] if (began == began[0]).all() else start_time
+    return replace(whole, dataset=whole.dataset.isel({dim: kept}).assign_coords(coords))
+
+
+def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece:
+    first = pieces[0]
+    for piece in pieces[1:]:
+        _require_same_grid(first, piece, dim)
+        for name in map(str, names):
+            if name not in piece.dataset.variables:
+                raise InputError(f"{piece.name} lacks {name}, which {first.name} has")
+            ours, theirs = (x.dataset.variables[name].attrs.get("units") for x in (first, piece))
+            if not same_units(str(ours or ""), str(theirs or "")):
+                raise InputError(f"{piece.name}: {name} is in {theirs!r}, not {ours!r}")
+    variables = {name: joined([x.dataset.variables[name] for x in pieces], dim) for name in names}
+    rest = first.dataset.drop_dims(dim, errors="ignore").drop_vars(dim, errors="ignore")
+    labels = [name for name in variables if name in first.dataset.coords]
+    whole = rest.assign(variables).set_coords(labels)
+    return Piece(f"{first.name} and {len(pieces) - 1} more", whole)
+
+
+def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
+    for dim in first.dataset.sizes.keys() & other.dataset.sizes.keys() - {apart}:
+        if is_time(first.dataset, dim) and first.dataset.sizes[dim] == other.dataset.sizes[dim]:
+            continue
+        ours, theirs = (_points(x.dataset, dim) for x in (first, other))
+        if ours.shape != theirs.shape or not (
+            np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
+            or (ours.dtype.kind == "f" and np.allclose(ours, theirs, 0, 1e-6 * np.abs(ours).max()))
+        ):
+            raise InputError(f"{other.name}: its {dim} axis differs from that of {first.name}")
+
+
+def _points(dataset: xr.Dataset, dim: Hashable) -> np.ndarray:
+    labels = dataset.variables.get(dim)
+    return np.arange(dataset.sizes[dim]) if labels is None else labels.values
+
+
+def merged(pieces: Sequence[Piece], check_names: bool) -> Piece:
+    """The variables of all `pieces`, at the times that all have."""
+    timed = [piece for piece in pieces if piece.time_dim]
+    first = (timed or pieces)[0]
+    numbers = {tuple(NUMBER.findall(Path(piece.name).stem)[-1:]) for piece in timed}
+    if check_names and len(numbers) > 1:
+        raise InputError(
+            f"{' and '.join(x.name for x in timed[:2])} may be of different runs; "
+            "give the files of one run the same number"
+        )
+    clocks = [first.times.converted(x.times) for x in timed if first.times and x.times]
+    dataset, dim = first.dataset, first.time_dim
+    for piece in timed:
+        if piece.valid_times and not piece.times and not _same_times(first, piece):
+            raise InputError(f"{piece.name} has other times than {first.name}; give both the same")
+    if clocks and len(clocks) == len(timed):
+        shared = clocks[0][np.all([np.isin(clocks[0], clock) for clock in clocks], axis=0)]
+        if not shared.size:
+            raise InputError(f"{timed[-1].name} shares no time with {first.name}")
+        frames = {
+            x.name: np.argsort(clock)[np.searchsorted(np.sort(clock), shared)]
+            for x, clock in zip(timed, clocks, strict=True)
+        }
+        pieces = [
+            replace(x, dataset=x.dataset.isel({x.time_dim: frames[x.name]})) if x.time_dim else x
+            for x in pieces
+        ]
+        dataset = dataset.isel({dim: frames[first.name]})
+    for piece in pieces:
+        own = piece.dataset
+        own = own.rename({piece.time_dim: dim}) if piece.time_dim not in (None, dim) else own
+        _require_same_grid(replace(first, dataset=dataset), replace(piece, dataset=own), None)
+        new = [name for name in own.variables if name not in dataset.variables]
+        dataset = dataset.assign({name: own.variables[name] for name in new})
+        dataset = dataset.set_coords([name for name in new if name in own.coords])
+    return Piece(f"{first.name} and {len(pieces) - 1} more", dataset)

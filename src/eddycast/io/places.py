@@ -1,0 +1,53 @@
+"""Whether files lie at the same place, by their two-dimensional latitudes and longitudes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from eddycast.core.errors import InputError
+from eddycast.io.axes import RUN_NAMES, standard_name
+from eddycast.io.concat import Piece
+from eddycast.io.grid import LONGITUDE_NAMES, LONGITUDE_UNITS
+
+NAMES = LONGITUDE_NAMES | {"lat", "latitude", "xlat", "xlong", "nav_lat", "nav_lon"}
+UNITS = LONGITUDE_UNITS | {x.replace("east", "north").replace("E", "N") for x in LONGITUDE_UNITS}
+
+
+def require_one_place(pieces: Sequence[Piece]) -> None:
+    """Nests of one size have the same axes, and differ only in these coordinates."""
+    seen: dict[object, tuple[Piece, xr.Variable]] = {}
+    for piece in pieces:
+        for name, variable in piece.dataset.variables.items():
+            if not _is_position(str(name), variable) or name in piece.fields:
+                continue
+            sizes = {
+                dim: size
+                for dim, size in variable.sizes.items()
+                if dim != piece.time_dim and str(dim).lower() not in RUN_NAMES
+            }
+            if len(sizes) != 2:
+                continue
+            # Nine points tell grids apart, and keep a folder of large files quick to open.
+            picks = {dim: slice(0, None, max(1, (n - 1) // 2)) for dim, n in sizes.items()}
+            theirs = variable.isel(dict.fromkeys(variable.dims, 0) | picks).compute().astype(float)
+            first, ours = seen.setdefault((name, frozenset(sizes.items())), (piece, theirs))
+            cell = _apart(ours, ours[0, 0]) / min(sizes.values())
+            # The variables of one run may be staggered, as NEMO's are.
+            share = 0.01 if first.fields & piece.fields else 1.0
+            if _apart(ours, theirs) > share * cell + 1e-4:
+                raise InputError(
+                    f"{first.name}: {piece.name} lies on another grid, as its {name} differs; "
+                    "give the files of one domain"
+                )
+
+
+def _is_position(name: str, variable: xr.Variable) -> bool:
+    is_named = bool({name.lower(), standard_name(variable)} & NAMES)
+    is_position = is_named or str(variable.attrs.get("units")) in UNITS
+    return is_position and variable.dtype.kind in "iuf" and variable.size > 0
+
+
+def _apart(a: xr.Variable, b: xr.Variable) -> float:
+    """The largest difference in degrees, over the points that both have."""
+    return float(np.nanmax(np.abs(((a - b).values + 180) % 360 - 180), initial=0))

@@ -1,0 +1,219 @@
+"""From paths, xarray objects and arrays to Series."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eddycast.core.errors import InputError, reading, warn
+from eddycast.core.files import PathLike
+from eddycast.core.layout import Layout
+from eddycast.core.limits import require_memory
+from eddycast.core.read_options import ReadOptions
+from eddycast.io.axes import Dimensions, choose_fields, identify, widest
+from eddycast.io.combine import combine
+from eddycast.io.concat import Piece, stacked, unstacked
+from eddycast.io.dims import by_channel, point_dims, with_named_axes
+from eddycast.io.formats import images, open_path, split_group
+from eddycast.io.formats.arrays import NAMELESS, from_arrays
+from eddycast.io.formats.headers import require_sane_shape
+from eddycast.io.grid import aligned, ordered_like, read_layout
+from eddycast.io.hints import hint, with_hints
+from eddycast.io.options import DataOptions, pick_frames
+from eddycast.io.paths import expand
+from eddycast.io.series import Series
+from eddycast.io.timeline import Timeline
+
+Source = PathLike | xr.Dataset | xr.DataArray | np.ndarray | Mapping[str, Any] | Sequence["Source"]
+"""A file, a glob or a folder; an xarray object; an array, or arrays by name; or a list of these."""
+
+MAX_FRAMES = 10**8
+NO_NUMBERS = "it holds no real numbers"
+
+
+def read(
+    source: Source,
+    options: DataOptions | None = None,
+    like: Layout | None = None,
+    remembered: ReadOptions | None = None,
+    crop: bool = False,
+) -> Series:
+    """All of `source` as one Series.
+
+    With `like`, take that layout's fields and axis order, and no other grid, though with `crop`
+    it may be cut from a larger one. `remembered` are a model's options, used where they fit.
+    """
+    options = options or DataOptions()
+    pieces = open_pieces(source, options, like, remembered)
+    with reading(pieces[0].name):
+        whole = stacked(pieces)
+    return to_series(whole, options, like, crop)
+
+
+def read_all(
+    source: Source,
+    options: DataOptions,
+    like: Layout | None = None,
+    remembered: ReadOptions | None = None,
+    crop: bool = False,
+) -> list[Series]:
+    """As `read`, but runs in different files stay apart, and may have different times."""
+    return alike(open_pieces(source, options, like, remembered), options, like, crop)
+
+
+def alike(
+    pieces: Sequence[Piece], options: DataOptions, like: Layout | None = None, crop: bool = False
+) -> list[Series]:
+    first = to_series(pieces[0], options, like, crop)
+    return [first, *(to_series(piece, options, first.layout, crop) for piece in pieces[1:])]
+
+
+def open_pieces(
+    source: Source,
+    options: DataOptions,
+    like: Layout | None = None,
+    remembered: ReadOptions | None = None,
+) -> list[Piece]:
+    """The datasets of `source`, each with whole runs and named axes."""
+    remembered = remembered or ReadOptions()
+    opening = ReadOptions(
+        dims=options.dims or remembered.dims, grid=options.grid or remembered.grid
+    )
+    wanted, space = (like.names, like.dims) if like else (options.fields, ())
+    datasets, skipped = _without_generated(list(_datasets(source, opening)), source)
+    pieces, first = [], None
+    for name, dataset in datasets:
+        with reading(name):
+            require_sane_shape("it", dataset.sizes.values())
+            dims = options.dims or (point_dims(dataset) if options.unconditional else None)
+            named = with_named_axes(dataset, dims, wanted, remembered.dims, space)
+            first = named if first is None else first
+            pieces.append(Piece(name, by_channel(ordered_like(named, first))))
+        skipped |= hint(dataset, "skipped") or {}
+    if not pieces:
+        raise InputError("no data was given")
+    with reading(pieces[0].name):
+        split = options.split or (remembered.split if remembered.split == "variable" else None)
+        need_times = not (like or options.lead == 0 or options.unconditional)
+        whole = [run for piece in combine(pieces, split, need_times) for run in unstacked(piece)]
+    kept = {NAMELESS, "start_time"}.union(*(piece.dataset.variables for piece in whole))
+    for piece in pieces:
+        for lost in piece.dataset.data_vars.keys() - kept:
+            is_number = piece.dataset.variables[lost].dtype.kind in "biuf"
+            skipped[str(lost)] = "it cannot be joined across the files" if is_number else NO_NUMBERS
+    return [Piece(whole[0].name, with_hints(whole[0].dataset, skipped=skipped)), *whole[1:]]
+
+
+def paths_in(source: Source | None) -> Iterator[Path]:
+    """The files that `source` names. A group stands for the file that holds it."""
+    if isinstance(source, str | os.PathLike):
+        yield from (split_group(path)[0] for path in expand(source))
+    elif isinstance(source, Sequence):
+        for part in source:
+            yield from paths_in(part)
+
+
+def to_series(
+    piece: Piece, options: DataOptions, like: Layout | None = None, crop: bool = False
+) -> Series:
+    with reading(piece.name):
+        dataset = piece.dataset
+        fields = choose_fields(dataset, like.names if like else options.fields)
+        first = widest(dataset, fields)
+        if 0 in dataset[first].shape:
+            raise InputError(f"{first} is empty")
+        dims = identify(dataset, first, least_axes=0 if options.unconditional else 1)
+        frames = math.prod(dataset.sizes[dim] for dim in dims.leading if dim)
+        if frames > MAX_FRAMES:
+            raise InputError(f"it has over {MAX_FRAMES:,} frames; use a part of it")
+        space = like.dims if like and set(like.dims) == set(dims.space) else dims.space
+        dataset = dataset.isel(dict.fromkeys(dims.single, 0))
+        dataset = aligned(dataset, like.axes, crop) if like else dataset
+        layout = read_layout(dataset, fields, space, options)
+        if like and (difference := layout.difference(like)):
+            raise InputError(f"{difference}; use data on the same grid and in the same units")
+
+        times = _times(dataset, dims)
+        if dims.time:
+            order = np.argsort(times.of_case(0).values)
+            order = order[np.unique(pick_frames(options.frames, len(order), "--frames"))]
+            if not np.array_equal(order, np.arange(times.values.shape[-1])):
+                dataset = dataset.isel({dims.time: order})
+                times = Timeline(times.values[..., order], times.attrs, times.labelled)
+        series = Series(piece.name, dataset, dims, layout, times)
+        require_memory(16 * series.frame_bytes, "a batch of its frames", "coarsen the grid")
+        return series
+
+
+def _datasets(source: Source, options: ReadOptions) -> Iterator[tuple[str, xr.Dataset]]:
+    parts = source if isinstance(source, list | tuple) else [source]
+    if all(isinstance(part, str | os.PathLike) for part in parts):
+        paths = [path for part in parts for path in expand(part)]
+        if paths and all(map(images.is_picture, paths)):
+            shown = [x for x in paths if x.name != images.CONTACT_SHEET] or paths
+            yield str(paths[0].parent), images.open_pictures(shown, options.grid)
+            return
+        for path in paths:
+            with reading(str(path)):
+                groups = open_path(path, options)
+            yield from ((f"{path}/{group}".rstrip("/"), x) for group, x in groups.items())
+    elif isinstance(source, xr.Dataset):
+        yield "the dataset", source
+    elif isinstance(source, xr.DataArray):
+        yield "the array", source.to_dataset(name=source.name or NAMELESS)
+    elif isinstance(source, Mapping):
+        yield "the arrays", from_arrays({str(key): x for key, x in source.items()})
+    elif isinstance(source, Sequence):
+        for index, part in enumerate(source):
+            for name, dataset in _datasets(part, options):
+                numbered = name.startswith("the ") and len(source) > 1
+                yield f"{name} {index}" if numbered else name, dataset
+    elif hasattr(source, "__array__"):
+        yield "the array", from_arrays({NAMELESS: source})
+    else:
+        raise InputError(f"{source!r:.60} is not data; give a path, an xarray object or an array")
+
+
+def _without_generated(
+    datasets: list[tuple[str, xr.Dataset]], source: Source
+) -> tuple[list[tuple[str, xr.Dataset]], dict[str, str]]:
+    """Among other data, a file that a model drew is left out. Also returns which, and why."""
+    drawn = {name for name, x in datasets if "network_calls" in x.attrs and os.path.exists(name)}
+    others = [(name, x) for name, x in datasets if name not in drawn]
+    if not others:
+        return datasets, {}
+    # A shell hands over the matches of a glob as if they had been named one by one.
+    for part in source if isinstance(source, list | tuple) else ():
+        if isinstance(part, str | os.PathLike) and str(Path(part)) in drawn:
+            warn(f"{part} was drawn by a model, and is left out; give it alone to use it")
+    return others, dict.fromkeys(sorted(drawn), "a model drew it")
+
+
+def _times(dataset: xr.Dataset, dims: Dimensions) -> Timeline:
+    label = dims.time or "time"
+    by_case = [x for x in ("valid_time", "time", "t") if x in dataset.variables]
+    by_case = [
+        x
+        for x in by_case
+        if dataset.variables[x].dims == (dims.case, dims.time)
+        or (x == "valid_time" and not dims.time and dataset.variables[x].dims == (dims.case,))
+    ]
+    if label in dataset.coords and dataset[label].dims in ((), (dims.time,)):
+        times = Timeline.of(dataset[label] if dims.time else dataset[label].expand_dims("frame"))
+    elif by_case:
+        times = Timeline.of(dataset[by_case[0]])
+        times = times if dims.time else times.at(times.values[:, None])
+        if (times.values == times.values[0]).all():
+            times = times.of_case(0)
+    else:
+        count = dataset.sizes[dims.time] if dims.time else 1
+        return Timeline(np.arange(count, dtype=np.float64), labelled=False)
+    if not np.isfinite(times.values).all() or (np.diff(np.sort(times.values)) == 0).any():
+        raise InputError(
+            f"its {label} coordinate has missing or repeated values; drop those frames"
+        )
+    return times

@@ -1,0 +1,75 @@
+"""What the data holds that training does not use, and why."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import xarray as xr
+
+from eddycast.data.roles import Roles
+from eddycast.io.axes import flag_variables, is_dated, numeric_variables
+from eddycast.io.hints import hint
+from eddycast.io.parameters import is_label
+from eddycast.io.reader import NO_NUMBERS, Source, paths_in
+from eddycast.io.series import Series
+
+MOST_FILES_LISTED = 20
+
+
+def unused_variables(roles: Roles, parameters: Collection[str]) -> dict[str, str]:
+    """All but fields, inputs, static fields, parameters and coordinates, over all files."""
+    kinds = [*roles.outputs[:1], *roles.inputs[:1], *roles.static[:1]]
+    used = set(parameters).union(*(series.layout.names for series in kinds))
+    found: dict[str, str] = {}
+    for series in [*roles.outputs, *(roles.inputs if roles.apart else ())]:
+        found |= hint(series.dataset, "skipped") or {}
+        for name in map(str, series.dataset.data_vars):
+            if name not in used and name not in found and not _is_clock(series, name):
+                found[name] = _reason(series, name)
+    return found
+
+
+def unused_files(source: Source | None) -> dict[str, str]:
+    """The files that lie beside those read from a folder."""
+    parts = source if isinstance(source, list | tuple) else [source]
+    paths = [Path(x).expanduser() for x in parts if isinstance(x, str | os.PathLike)]
+    taken = {path: set(paths_in(path)) for path in paths if path.is_dir()}
+    read = set(paths).union(*taken.values())
+    folders = {x.parent for folder, files in taken.items() for x in files if x != folder}
+    left = sorted(
+        str(file)
+        for folder in folders
+        for file in folder.iterdir()
+        if file not in read and file.name[0] != "." and file.is_file()
+    )
+    shown = left[:MOST_FILES_LISTED]
+    shown += [f"{len(left) - len(shown):,} more files"] if len(left) > len(shown) else []
+    return dict.fromkeys(shown, "not taken for data")
+
+
+def _is_clock(series: Series, name: str) -> bool:
+    dims = series.dataset.variables[name].dims
+    return name in ("valid_time", "time", "t") and dims == (series.dims.case, series.dims.time)
+
+
+def _reason(series: Series, name: str) -> str:
+    dataset, dims = series.dataset, series.dims
+    variable: xr.Variable = dataset.variables[name]
+    along = set(variable.dims)
+    if is_dated(variable):
+        return "it holds dates"
+    if variable.dtype.kind not in "biuf":
+        return NO_NUMBERS
+    if "grid_mapping_name" in variable.attrs:
+        return "it describes the map projection"
+    if name in flag_variables(dataset):
+        return "it holds flags or describes another variable"
+    if variable.ndim and name not in numeric_variables(dataset):
+        return "it holds the bounds of a coordinate"
+    if along <= {dims.case, dims.member}:
+        return "it labels runs" if is_label(name) else "it is no parameter that tells runs apart"
+    if along <= set(dims.leading):
+        return "it has no space axis"
+    if along - set(dims.leading) != set(dims.space):
+        return "it is not on the fields' grid"
+    return "it is not among --fields, --inputs or --static"

@@ -1,0 +1,229 @@
+"""All the runs of the data as one lazy dataset, which reads back as the same runs."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eddycast.core.errors import InputError
+from eddycast.core.layout import CONSTRAINTS, Variable
+from eddycast.data.roles import Roles
+from eddycast.io.axes import RUN_NAMES, default_fields, identify
+from eddycast.io.concat import HAS_FRAME, Piece, stacked
+from eddycast.io.formats.lazy import Key, lazy_variable, picked
+from eddycast.io.grid import listed_in
+from eddycast.io.hints import STORED, stored_hints
+from eddycast.io.options import DataOptions
+from eddycast.io.parameters import choose_parameters, values_of
+from eddycast.io.series import BLOCK_BYTES, Series
+from eddycast.io.timeline import Timeline
+
+LEADING = ("case", "member", "time")
+CLOCKS = ("time", "valid_time", "start_time")
+
+
+def as_dataset(roles: Roles, options: DataOptions) -> xr.Dataset:
+    everything, first = roles.outputs, roles.outputs[0]
+    wanted = () if options.unconditional else options.parameters
+    parameters = [name for found in choose_parameters(everything, wanted) for name in found]
+    longest = max(everything, key=lambda series: series.counts[2])
+    attrs = _shared_attributes(everything)
+    grid = _grid(first, options.periodic)
+    grid = _grid(roles.inputs[0], None) | grid if roles.differ else grid
+    pieces = []
+    for index, series in enumerate(everything):
+        kinds = [series, roles.inputs[index], *roles.static[index : index + 1]]
+        fields: dict[str, xr.Variable] = {}
+        for kind, frames in zip(kinds, (longest.counts[2], longest.counts[2], None), strict=False):
+            new = [field for field in kind.layout.fields if field.name not in fields]
+            fields |= {field.name: _field(kind, field, frames) for field in new}
+        fields |= {name: _parameter(series, name) for name in parameters}
+        coords = _labels(series, longest, len(everything) == 1, wanted is not None) | grid
+        numbers = {
+            key: x
+            for key in series.dataset.attrs.keys() - attrs.keys()
+            if (x := series.number(key)) is not None
+        }
+        dataset = xr.Dataset(fields, {k: x for k, x in coords.items() if k not in fields}, numbers)
+        pieces += [Piece(series.name, dataset)]
+    dataset = _stacked(pieces, everything)
+    for name in set(CLOCKS) & set(dataset.coords):
+        dataset.coords[name] = Timeline.of(dataset[name]).variable(
+            tuple(map(str, dataset[name].dims))
+        )
+    dataset.attrs = attrs | _declarations(roles, options, parameters)
+    if "case" in dataset.dims and first.dims.case != "case":
+        dataset = dataset.rename({"case": first.dims.case or "run"})
+    return dataset.assign_attrs(_hints(dataset, roles))
+
+
+def _stacked(pieces: list[Piece], everything: Sequence[Series]) -> xr.Dataset:
+    if len(pieces) == 1:
+        return pieces[0].dataset
+    if len({piece.dataset.sizes.get("member") for piece in pieces}) > 1:  # then members are runs
+        pieces = [
+            Piece(x.name, x.dataset.isel(member=member, missing_dims="ignore", drop=True))
+            for x in pieces
+            for member in range(x.dataset.sizes.get("member", 1))
+        ]
+    dataset = stacked(pieces).dataset
+    even = len({series.counts[2] for series in everything}) == 1 and "valid_time" not in dataset
+    return dataset.drop_vars(HAS_FRAME, errors="ignore") if even else dataset
+
+
+def _field(series: Series, field: Variable, frames: int | None) -> xr.Variable:
+    """What `series` reads, and NaN after its end up to `frames`. A static field has no frames."""
+    alone = replace(series, layout=series.layout.model_copy(update={"fields": (field,)}))
+    kept = [bool(dim) for dim in series.dims.leading[:2]] + [bool(series.dims.time and frames)]
+    counts = (*series.counts[:2], frames if kept[2] and frames else 1)
+    room = max(1, BLOCK_BYTES // alone.frame_bytes)
+
+    def read(key: Key) -> np.ndarray:
+        given = iter(key)
+        leading = [next(given) if is_kept else 0 for is_kept in kept]
+        space = tuple(given)
+        cases, members, times = (picked(*x) for x in zip(counts, leading, strict=True))
+        inner = np.broadcast_to(0, series.layout.shape)[space].shape
+        values = np.full((len(cases), len(members), len(times), *inner), np.nan, series.dtype)
+        times = times[times < series.counts[2]]
+        # A block at a time, so that the course of one cell needs no room for every frame.
+        for places in _blocks((len(cases), len(members), len(times)), room):
+            block = alone.read(
+                *(x[i] for x, i in zip((cases, members, times), places, strict=True))
+            )
+            values[places] = block[:, :, :, 0][(slice(None),) * 3 + space]
+        return values[tuple(slice(None) if isinstance(x, slice) else 0 for x in leading)]
+
+    sizes = {dim: n for dim, n, is_kept in zip(LEADING, counts, kept, strict=True) if is_kept}
+    sizes |= dict(zip(series.layout.dims, series.layout.shape, strict=True))
+    return lazy_variable(list(sizes), list(sizes.values()), series.dtype, read, field.attrs)
+
+
+def _blocks(counts: Sequence[int], room: int) -> list[tuple[slice, ...]]:
+    spans: list[list[slice]] = []
+    for count in counts[::-1]:
+        size = max(1, min(room, count))
+        spans.insert(0, [slice(x, min(x + size, count)) for x in range(0, count, size)])
+        room //= max(1, count)
+    return list(itertools.product(*spans))
+
+
+def _parameter(series: Series, name: str) -> xr.Variable:
+    stored = series.dataset.variables.get(name)
+    values = xr.Variable(LEADING[:2], values_of(series, name), _plain(getattr(stored, "attrs", {})))
+    lone = {"case": not series.has_cases, "member": not series.has_members}
+    return values.isel({dim: 0 for dim, is_lone in lone.items() if is_lone}).copy()
+
+
+def _grid(series: Series, periodic: Sequence[str] | None) -> dict[str, xr.Variable]:
+    """The coordinates in space, whose `period` attributes say what `periodic` does."""
+    coords = {k: xr.Variable(x.dims, x.values, _plain(x.attrs)) for k, x in series.coords.items()}
+    for axis in series.layout.axes if periodic is not None else ():
+        if axis.periodic or axis.name in coords:
+            points = coords.setdefault(axis.name, xr.Variable(axis.name, axis.points))
+            points.attrs["period"] = abs(float(axis.length)) if axis.periodic else "none"
+    return coords
+
+
+def _labels(series: Series, longest: Series, lone: bool, chosen: bool) -> dict[str, xr.Variable]:
+    """The coordinates along runs and time. With parameters `chosen`, none may pass for another."""
+    names = {old: new for old, new in zip(series.dims.leading, LEADING, strict=True) if old}
+    count, times, coords = series.counts[2], series.times, {}
+    frames = np.arange(longest.counts[2])
+    for key, variable in series.dataset.coords.variables.items():
+        name, dims = names.get(str(key), str(key)), [names.get(str(x), x) for x in variable.dims]
+        is_label = name in RUN_NAMES
+        if (
+            name in CLOCKS[:2]
+            or not set(dims) <= {*LEADING, *(series.layout.dims if lone else ())}
+            or (not lone and name != "start_time" and (is_label or "time" in dims))
+            or (
+                chosen
+                and not is_label
+                and name not in CLOCKS
+                and values_of(series, str(key)) is not None
+            )
+        ):
+            continue
+        own = variable.to_base_variable().copy(deep=False)
+        own.dims, own.attrs = tuple(dims), _plain(own.attrs)
+        own.encoding = {key: x for key, x in own.encoding.items() if key in ("units", "calendar")}
+        coords[name] = (
+            own if lone else own.isel(time=frames.clip(max=count - 1), missing_dims="ignore")
+        )
+    if times.labelled:
+        values = times.values[..., -1:] + times.step * np.arange(1, len(frames) - count + 1)
+        if values.size and times.values.ndim == longest.times.values.ndim == 1:
+            others = times.converted(longest.times)
+            values = others[count:] if np.array_equal(others[:count], times.values) else values
+        values = np.concatenate([times.values, values], axis=-1)
+        labels = xr.Variable(("case", "time")[-values.ndim :], values, times.attrs)
+        labels = labels if series.dims.time else labels.isel(time=0)
+        coords["valid_time" if "case" in labels.dims else "time"] = labels
+    if not lone and series.dims.time:
+        shape = series.counts[0], len(frames)
+        present = xr.Variable(("case", "time"), np.broadcast_to(frames < count, shape))
+        coords[HAS_FRAME] = present
+    return coords
+
+
+def _shared_attributes(everything: Sequence[Series]) -> dict[str, Any]:
+    first, *others = (_plain(series.dataset.attrs) for series in everything)
+    return {
+        key: value
+        for key, value in first.items()
+        if key not in STORED.values() and all(np.array_equal(x.get(key, ()), value) for x in others)
+    }
+
+
+def _declarations(roles: Roles, options: DataOptions, parameters: Sequence[str]) -> dict[str, str]:
+    """The laws and symmetries that every file declares, or else the options."""
+    first, lists = roles.outputs[0].dataset, {"parameters": list(parameters)}
+    for key in ("symmetries", "symmetry_fields", *CONSTRAINTS):
+        declared = [listed_in(series.dataset, key) for series in roles.outputs]
+        shared = [item for item in declared[0] if all(item in x for x in declared)]
+        asked = getattr(options, key, None)
+        lists[key] = (
+            list(asked) if asked is not None else shared * (options.laws or key not in CONSTRAINTS)
+        )
+    if lists["symmetries"] and (options.symmetries or not lists["symmetry_fields"]):
+        lists["symmetry_fields"] = list(map(str, first.data_vars))
+    return {key: ", ".join(items) for key, items in lists.items() if items or key in first.attrs}
+
+
+def _hints(dataset: xr.Dataset, roles: Roles) -> dict[str, str]:
+    """What the variables and their axes would not show by themselves."""
+    first = roles.outputs[0]
+    names, hints = list(first.layout.names), {}
+    if default_fields(dataset) != names:
+        hints["fields"] = names
+    if roles.differ:
+        hints["inputs"] = list(roles.inputs[0].layout.names)
+    if roles.static and not first.dims.time:
+        hints["static"] = list(roles.static[0].layout.names)
+    try:
+        identify(dataset, names[0], least_axes=0)
+    except InputError:
+        hints["settled"] = names
+    return stored_hints(hints)
+
+
+def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """The attributes that NetCDF can store."""
+    return {
+        str(key): value
+        for key, value in attrs.items()
+        if not str(key).startswith("_")
+        and key not in ("coordinates", "bounds")
+        and (
+            isinstance(value, str)
+            or (
+                isinstance(value, int | float | np.number | np.ndarray)
+                and np.asarray(value).dtype.kind in "iuf"
+                and np.ndim(value) <= 1
+            )
+        )
+    }

@@ -1,0 +1,162 @@
+"""Arrays to xarray datasets and to NetCDF-4 files or Zarr stores."""
+
+import io
+import math
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+import xarray as xr
+
+from eddycast.core.files import replacing
+from eddycast.core.layout import CONSTRAINTS, Layout
+from eddycast.core.suffixes import NETCDF, ZARR, has_suffix
+
+FORMATS = NETCDF, ZARR
+# A chunk of a Zarr store is a file of its own, so it is larger.
+LEAST_CHUNK_VALUES, LEAST_ZARR_CHUNK_VALUES = 2**10, 2**15
+INDEX_BYTES, SPARE_BYTES = 256, 2**16
+
+
+def frame_of(layout: Layout) -> xr.Dataset:
+    """A dataset with the layout's coordinates and declarations, and no fields yet."""
+    coords = {
+        axis.name: (axis.name, np.array(axis.values), axis.attrs)
+        for axis in layout.axes
+        if axis.values is not None
+    }
+    lists = {
+        "symmetries": layout.symmetries,
+        "symmetry_fields": layout.names if layout.symmetries else (),
+        **{law: getattr(layout, law) for law in CONSTRAINTS},
+        "constraint_shape": layout.shape if layout.conserved or layout.divergence_free else (),
+    }
+    attrs = {key: ", ".join(map(str, items)) for key, items in lists.items() if items}
+    return xr.Dataset(coords=coords, attrs=attrs)
+
+
+def with_fields(
+    frame: xr.Dataset, layout: Layout, run_dims: Iterable[str], values: np.ndarray
+) -> xr.Dataset:
+    """One variable per field, from `values` of shape `(*run_dims, time, channel, *space)`."""
+    dims = (*run_dims, "time", *layout.dims)
+    channels = zip(layout.fields, np.moveaxis(values, -1 - len(layout.dims), 0), strict=True)
+    return frame.assign({field.name: (dims, channel, field.attrs) for field, channel in channels})
+
+
+@contextmanager
+def filling(
+    path: Path, frame: xr.Dataset, layout: Layout, sizes: Mapping[str, int], dtype: Any
+) -> Iterator[tuple[list[Any], Any]]:
+    """Writes what `with_fields` holds, and yields its empty fields and its attributes to fill.
+
+    `sizes` are those of the dimensions before space. `path` is replaced if the block succeeds.
+    """
+    # The attribute cannot list a name with a space, so that comes back as a plain variable.
+    extra = [str(x) for x in frame.coords if x not in frame.dims and len(str(x).split()) == 1]
+    listed = {"coordinates": " ".join(extra)} if extra else {}
+    attrs = {field.name: field.attrs | listed for field in layout.fields}
+    space = dict(zip(layout.dims, layout.shape, strict=True))
+    write = _zarr if has_suffix(path, ZARR) else _netcdf
+    with (
+        replacing(path) as draft,
+        write(draft, frame.reset_coords(), attrs, dict(sizes), space, dtype) as group,
+    ):
+        yield [group[name] for name in layout.names], group.attrs
+
+
+def open_written(path: Path) -> xr.Dataset:
+    """What `filling` wrote, opened lazily."""
+    return xr.open_dataset(path, engine="zarr" if has_suffix(path, ZARR) else None)
+
+
+@contextmanager
+def _zarr(
+    path: Path,
+    frame: xr.Dataset,
+    fields: Mapping[str, dict[str, Any]],
+    leading: dict[str, int],
+    space: dict[str, int],
+    dtype: Any,
+) -> Iterator[Any]:
+    """In version 2 of the format, since version 3 has no standard for consolidated metadata."""
+    import zarr
+
+    frame.to_zarr(path, zarr_format=2, consolidated=False)
+    group, sizes = zarr.open_group(path, mode="a"), leading | space
+    for name, attrs in fields.items():
+        group.create_array(
+            name,
+            shape=tuple(sizes.values()),
+            dtype=dtype,
+            chunks=_chunks(leading, space, LEAST_ZARR_CHUNK_VALUES),
+            fill_value=np.nan,
+            attributes=attrs | {"_ARRAY_DIMENSIONS": list(sizes)},
+        )
+    yield group
+    zarr.consolidate_metadata(path)
+
+
+@contextmanager
+def _netcdf(
+    path: Path,
+    frame: xr.Dataset,
+    fields: Mapping[str, dict[str, Any]],
+    leading: dict[str, int],
+    space: dict[str, int],
+    dtype: Any,
+) -> Iterator[h5py.File]:
+    header, sizes = io.BytesIO(), leading | space
+    chunks = _chunks(leading, space, LEAST_CHUNK_VALUES)
+    frame = frame.copy()
+    for variable in frame.variables.values():
+        if variable.dtype.kind == "U":  # netCDF4 can crash on strings in a file that is open twice
+            variable.encoding["dtype"] = "S1"
+    with h5netcdf.File(header, "w") as file:
+        frame.dump_to_store(xr.backends.H5NetCDFStore(file, mode="w"))
+        file.dimensions.update({dim: n for dim, n in sizes.items() if dim not in frame.dims})
+        for name, attrs in fields.items():
+            variable = file.create_variable(
+                name, tuple(sizes), dtype, fillvalue=np.nan, chunks=chunks, fletcher32=True
+            )
+            variable.attrs.update(attrs)
+    count = math.prod(math.ceil(n / step) for n, step in zip(sizes.values(), chunks, strict=True))
+    size = count * (math.prod(chunks) * np.dtype(dtype).itemsize + INDEX_BYTES) + SPARE_BYTES
+    _write_with_room(path, header.getvalue(), len(fields) * size)
+    with h5py.File(path, "a", locking=False) as file:  # no other job opens a draft
+        yield file
+
+
+def _write_with_room(path: Path, header: bytes, room: int) -> None:
+    """HDF5 crashes when a write fails, so the disk is claimed first. HDF5 trims what is left."""
+    with path.open("wb") as file:
+        file.write(header)
+        if sys.platform == "linux":
+            os.posix_fallocate(file.fileno(), len(header), room)
+
+
+def _chunks(sizes: Mapping[str, int], space: Mapping[str, int], least: int) -> tuple[int, ...]:
+    """A chunk is one frame, or on a small grid that of a few runs."""
+    runs = next(dim for dim in reversed(list(sizes)) if dim != "time")
+    count = min(sizes[runs], math.ceil(least / math.prod(space.values())))
+    return *(count if dim == runs else 1 for dim in sizes), *space.values()
+
+
+def write_runs(
+    path: Path,
+    frame: xr.Dataset,
+    layout: Layout,
+    sizes: Mapping[str, int],
+    runs: Iterable[np.ndarray],
+) -> None:
+    """Writes one run `(time, channel, *space)` at a time."""
+    with filling(path, frame, layout, {**sizes, "time": frame.sizes["time"]}, "f4") as (fields, _):
+        for index, run in zip(np.ndindex(*sizes.values()), runs, strict=True):
+            for channel, field in enumerate(fields):
+                field[index] = run[:, channel]

@@ -1,0 +1,81 @@
+"""The model that a run hands to its user."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from eddycast.model.model import Model
+from eddycast.model.statistics import TrainingStatistics
+from eddycast.model.surrogate import Surrogate
+from eddycast.training.calibration import Trial
+from eddycast.training.loop import Trainer
+from eddycast.training.normalization import refit_linear
+from eddycast.training.options import PLACEMENT, TrainOptions
+
+# A run overfits if it was best before this share of its steps, or if its loss on the training
+# pairs is under this share of that on the held-out ones.
+OVERFIT_STEPS, OVERFIT_LOSS = 0.7, 0.8
+
+
+def finished_model(trainer: Trainer) -> Surrogate:
+    """The best weights, calibrated on the held-out pairs."""
+    status, options, model = trainer.status, trainer.options, copy.deepcopy(trainer.best)
+    found: dict[str, Any] = {}
+    # A held-out sample says nothing about the spread of an unconditional model's.
+    if len(trainer.validation) and not model.schema.is_unconditional:
+        advice = _helps_most(trainer)
+        if options.calibrate:
+            passes = status.step * options.batch_size
+            trial = Trial.run(model, trainer.validation, passes, options.seed, trainer.world)
+            model.spread.copy_(trial.factors().view_as(model.spread))
+            found["held_out"] = trial.summary(model.layout.names)
+        found["helps_most"] = advice
+    return _with_record(trainer, model, found)
+
+
+def unfinished_model(trainer: Trainer) -> Surrogate:
+    """The weights so far. There may be only seconds to spare, so they are not calibrated."""
+    losses = trainer.status.validation_losses
+    improving = not losses or trainer.status.best == losses[-1]
+    found = {"unfinished": True} | ({"kept_step": trainer.status.step} if improving else {})
+    model = trainer.averaged if improving else trainer.kept
+    return _with_record(trainer, copy.deepcopy(model), found)
+
+
+def recorded_options(options: TrainOptions) -> dict[str, Any]:
+    """Those of a run, apart from its method and network."""
+    record = options.model_dump(mode="json", exclude={"method", "network", *PLACEMENT})
+    if options.start_from:  # a model that is shared should not show its maker's folders
+        record["start_from"] = Path(options.start_from).name
+    return record
+
+
+def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surrogate:
+    status, options, prior = trainer.status, trainer.options, trainer.prior
+    record: dict[str, Any] = {
+        **status.length,
+        "precision": str(model.dtype).removeprefix("torch."),
+        "training_pairs": len(trainer.training),
+        "validation_pairs": len(trainer.validation),
+        "validation_losses": status.validation_losses,
+        "options": recorded_options(options),
+        "data": trainer.pairs.fingerprint,
+    }
+    if prior:
+        record["prior"] = prior.status.length
+    if trainer.pairs.splits_in_time and not (options.pairs or options.start_from):
+        refit_linear(model.scaling, trainer.pairs)
+    seconds = status.elapsed + (prior.status.elapsed if prior else 0.0)
+    return Surrogate(
+        model, TrainingStatistics.of(trainer.training, trainer.pairs), record | found, seconds
+    )
+
+
+def _helps_most(trainer: Trainer) -> str:
+    """More steps help until the model does much better on the pairs that it has seen."""
+    status = trainer.status
+    overfits = status.length["kept_step"] < OVERFIT_STEPS * status.step
+    held = status.validation_losses[-1][1]
+    return (
+        "data" if overfits or trainer.loss_on(trainer.training) < OVERFIT_LOSS * held else "steps"
+    )
