@@ -164,6 +164,7 @@ def train(
     accumulate: Annotated[
         int | None, Option(help="Passes a batch. Default: as few as fit in memory.")
     ] = None,
+    log: Annotated[Text, Option(help="A CSV file for the losses and validation scores.")] = None,
     resume: Annotated[bool, Option("--resume", help="Carry on a stopped run.")] = False,
     seed: flags.Seed = None,
     device: flags.Device = None,

@@ -18,7 +18,7 @@ from eddycast.ops.device import Precision
 from eddycast.training.presets import with_paper_settings, with_unconditional_settings
 
 DEFAULT_MINUTES = 3.0
-PLACEMENT = HARDWARE | {"accumulate", "memory", "scratch"}
+PLACEMENT = HARDWARE | {"accumulate", "memory", "scratch", "log"}
 """The options that say where a run happens, and change its result only by rounding."""
 MAX_STEPS, MAX_MINUTES = 10**9, 10**6
 StepCount = Annotated[int, Field(ge=1, le=MAX_STEPS)]
@@ -67,6 +67,11 @@ class TrainOptions(DataOptions, ModelOptions, Hardware):
     validation: float = Field(0.1, ge=0, le=0.5)
     precision: Precision = "auto"
     seed: Seed = 0
+    log: Annotated[str | None, BeforeValidator(_as_text)] = None
+    """A CSV file that gets the losses and validation scores as training goes.
+
+    By default it is OUTPUT.log.csv.
+    """
 
     @model_validator(mode="before")
     @classmethod
