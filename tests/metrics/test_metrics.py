@@ -10,6 +10,7 @@ from scipy import stats
 
 from eddycast import metrics
 from eddycast.metrics import METRICS
+from eddycast.metrics.fair_crps import fair_crps
 
 counts, seeds = st.integers(2, 12), st.integers(0, 1000)
 
@@ -99,3 +100,17 @@ def test_the_noise_floor_is_what_a_perfect_model_scores(name, m, n):
     perfect = np.mean([metric(draw(m), reference) for reference in references])
     floor = np.mean([metric.floor(reference, m).value for reference in references])
     assert floor == pytest.approx(perfect, rel=0.02 if name in ("crps", "spread_ratio") else 0.12)
+
+
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (2, 1), (4, 1), (3, 9), (7, 6)])
+def test_the_crps_of_each_cell_has_the_gradient_of_its_definition(m, n):
+    rng = np.random.default_rng(m)
+    members = torch.tensor(rng.normal(size=(m, 3, 2)), requires_grad=True)
+    outcomes = torch.tensor(rng.normal(size=(n, 1, 2)))
+    within = (members[:, None] - members).abs().sum((0, 1)) / max(1, 2 * m * (m - 1))
+    expected = (members[:, None] - outcomes).abs().mean((0, 1)) - within
+    found = fair_crps(members, outcomes)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(x.sum(), members) for x in (found, expected)))
+    # A tensor on the meta device has no values, so reading one would raise.
+    assert fair_crps(members.to("meta"), outcomes.to("meta")).shape == (3, 2)

@@ -4,18 +4,33 @@ import torch
 from torch import Tensor
 
 from eddycast.metrics.base import Metric, in_order, over_cells
-from eddycast.ops.condition import per_sample
+
+# Up to so many members on one side, taking every difference is quicker than sorting.
+FEW = 4
+
+
+def fair_crps(members: Tensor, outcomes: Tensor) -> Tensor:
+    """Return E|X - Y| - E|X - X'| / 2 at each cell, for two distinct members and an outcome Y.
+
+    `members` is `(member, ...)` and `outcomes` is `(outcome, ...)`, with as many axes, and the
+    result lacks the first axis. It is differentiable, and never waits for the device. For one
+    member it is the absolute error.
+    """
+    m, n = len(members), len(outcomes)
+    within = _pair_sum(members)
+    if min(m, n) <= FEW:
+        few, many = sorted((members, outcomes), key=len)
+        across = sum((many - one).abs().sum(0) for one in few)
+    else:
+        cells = torch.broadcast_shapes(members.shape[1:], outcomes.shape[1:])
+        both = torch.cat([members.expand(m, *cells), outcomes.expand(n, *cells)])
+        across = _pair_sum(both) - within - _pair_sum(outcomes)
+    return across / (m * n) - within / max(1, m * (m - 1))
 
 
 def crps(ensemble: Tensor, reference: Tensor) -> float:
-    """E|X - Y| - E|X - X'| / 2, over the grid and reference members Y, with X' another member.
-
-    For one member this is the absolute error.
-    """
-    m, n = len(ensemble), len(reference)
-    within = _pair_sum(ensemble)
-    across = _pair_sum(torch.cat([ensemble, reference])) - within - _pair_sum(reference)
-    return across / (m * n) - within / max(1, m * (m - 1))
+    """Return the fair CRPS, averaged over the grid and over the reference's members."""
+    return float(fair_crps(ensemble, reference).mean())
 
 
 def _floor(reference: Tensor, members: int) -> float | None:
@@ -23,14 +38,16 @@ def _floor(reference: Tensor, members: int) -> float | None:
     n = len(reference)
     if n < 2:
         return None
-    return _pair_sum(reference) / (n * (n - 1)) * (2 if members == 1 else 1)
+    return float(_pair_sum(reference).mean()) / (n * (n - 1)) * (2 if members == 1 else 1)
 
 
-def _pair_sum(members: Tensor) -> float:
-    """The grid mean of Σ_{i<j} |x_i - x_j|. The k-th sorted gap lies in k (n - k) pairs."""
-    below = torch.arange(1, len(members), device=members.device)
-    gaps = in_order(members).diff(dim=0)
-    return float((gaps * per_sample(below * (len(members) - below), gaps)).sum(0).mean())
+def _pair_sum(members: Tensor) -> Tensor:
+    """Return Σ_{i<j} |x_i - x_j| at each cell. The k-th sorted gap lies in k (n - k) pairs."""
+    count = len(members)
+    if count <= 2:
+        return (members[0] - members[-1]).abs()
+    below = torch.arange(1, count, device=members.device).reshape(-1, *[1] * (members.ndim - 1))
+    return (in_order(members).diff(dim=0) * (below * (count - below))).sum(0)
 
 
 CRPS = Metric(lambda a, b: over_cells(crps(a, b), a), lambda b, m: over_cells(_floor(b, m), b))
