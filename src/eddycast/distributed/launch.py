@@ -24,7 +24,7 @@ from eddycast.core.errors import InputError, InputWarning, WorkerLost, is_out_of
 from eddycast.core.files import writing
 from eddycast.core.hardware import Hardware, Launch, detect_launcher
 from eddycast.core.limits import memory_shared_by, require_memory
-from eddycast.distributed.world import TOLD_ERRORS, World
+from eddycast.distributed.world import FORWARDED_ERRORS, World
 from eddycast.ops.device import pick_device
 
 T = TypeVar("T")
@@ -152,7 +152,7 @@ def assist(path: str, rank: int) -> None:
                 _follow(job, world)
         except WorkerLost:
             watcher.join(1)  # if it was the leader, let the watcher clear up
-        except TOLD_ERRORS as error:
+        except FORWARDED_ERRORS as error:
             replies.write(pickle.dumps(error))
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):

@@ -17,7 +17,7 @@ from torch import distributed
 
 from eddycast.core.errors import InputError
 from eddycast.core.hardware import Hardware, Launch
-from eddycast.distributed.world import World, talking
+from eddycast.distributed.world import World, detect_lost_worker
 from eddycast.ops.device import pick_device
 
 # Workers on one host connect only once all are running, so they never wait long for it.
@@ -43,7 +43,7 @@ def joined_locally(hardware: Hardware, rank: int, size: int, folder: Path) -> It
     with _environment(ranks | interfaces | {"GROUP_RANK": "0"}):
         backend = distributed.get_default_backend_for_device(pick_device(hardware.device))
         store = distributed.FileStore(str(folder / "store"), size)
-        with talking():
+        with detect_lost_worker():
             distributed.init_process_group(backend, None, LOCAL_TIMEOUT, size, rank, store)
         yield _join(hardware, Launch("torchrun", rank, size, size))
 
@@ -73,11 +73,11 @@ def _join(hardware: Hardware, launch: Launch) -> World:
             devices=launch.on_this_host,
             num_nodes=launch.size // launch.on_this_host,
         )
-        with talking():
-            fabric.detect_launcher()
+        with detect_lost_worker():
+            fabric.launch()
             hosts = distributed.new_group(timeout=timeout, backend="gloo")
     torch.set_num_threads(threads)  # Fabric would divide cores that are this worker's already
-    return World(device, launch.rank, launch.size, fabric, hosts)
+    return World(device, launch.rank, launch.size, hosts)
 
 
 def _loopback() -> str:
