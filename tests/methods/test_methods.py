@@ -9,11 +9,11 @@ from eddycast.integrators import SAMPLERS
 from eddycast.methods import METHODS
 from eddycast.methods.diffusion import Diffusion
 from eddycast.methods.momentum import Momentum
+from eddycast.methods.one_step import OneStep
 from eddycast.methods.paths import straight_path
 from eddycast.methods.rectified import Rectified
-from eddycast.ops.condition import Condition
-from eddycast.ops.fourier import band_energies
-from eddycast.ops.noise import normal
+from eddycast.ops.condition import Condition, per_sample
+from eddycast.ops.noise import Share, normal
 from eddycast.training.presets import GENCFD
 
 MEAN, STD = 0.8, 0.4
@@ -179,10 +179,45 @@ def test_a_conditional_gaussian_is_learned_with_its_mean_and_spread(method):
 
 def test_the_one_step_loss_tells_streaks_of_two_directions_apart():
     y, x = torch.meshgrid(*[torch.arange(32) * 2 * torch.pi / 32] * 2, indexing="ij")
-    rising, falling = (band_energies((5 * x + sign * 5 * y).sin()[None, None]) for sign in (1, -1))
-    torch.testing.assert_close(rising[0], falling[0])
-    assert rising[1].argmax() != falling[1].argmax()
-    assert float(rising[1].sum()) == pytest.approx(float(rising[0].sum()))
+    rising, falling = ((5 * x + sign * 5 * y).sin().double()[None, None] for sign in (1, -1))
+    # A faint background fills every band, so that no logarithm turns on rounding.
+    background = 1e-3 * normal(np.random.default_rng(0), rising.shape, rising.device)
+
+    def spectral_term(member):
+        def net(x, tau, condition):
+            return torch.cat([member + background, 0 * member], 1).expand_as(x)
+
+        on, off = (
+            OneStep(spectral_weight=weight).loss(
+                net, rising + background, Condition(), np.random.default_rng(0)
+            )
+            for weight in (1, 0)
+        )
+        return on - off
+
+    assert spectral_term(-rising) < 0.01
+    assert spectral_term(falling) > 0.5
+
+
+@pytest.mark.parametrize("shape", [(6, 3), (6, 2, 8)])
+@pytest.mark.parametrize("name", METHODS)
+def test_a_loss_is_a_plain_mean_over_samples(name, shape):
+    sizes = torch.logspace(-1, 1, 6, dtype=torch.float64)
+    target = torch.ones(shape).cumsum(-1).sin() * per_sample(sizes, torch.empty(shape))
+
+    def loss(rows):
+        share = Share(np.random.default_rng(0), rows, len(target))
+        return METHODS[name]().loss(lambda x, *_: x.sin(), target[rows], Condition(), share)
+
+    assert loss(range(6)) == pytest.approx((loss(range(2)) + 2 * loss(range(2, 6))) / 3)
+
+
+@pytest.mark.parametrize(("name", "sampler"), [x for x in FITTING if not SAMPLERS[x[1]].adaptive])
+def test_sampling_has_the_right_gradient(name, sampler):
+    def members(weight):
+        return drawn_by(METHODS[name](), lambda x, *_: (weight * x).tanh(), sampler, 3, (2, 2)).x
+
+    torch.autograd.gradcheck(members, torch.tensor(0.3, dtype=torch.float64, requires_grad=True))
 
 
 def test_the_one_step_loss_is_least_for_the_true_distribution():

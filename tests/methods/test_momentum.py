@@ -61,18 +61,6 @@ def test_the_samplers_posterior_is_that_of_the_chain(gammas):
         assert found == pytest.approx(fit, rel=0.01, abs=0.015)
 
 
-@pytest.mark.parametrize("gammas", GAMMAS[2:])
-def test_the_posterior_of_section_3_3_is_that_of_the_chain(gammas):
-    chain, (_, velocities) = Chain(gammas), simulated(gammas)
-    for t in range(2, chain.count):
-        share, gains, deviation = chain.posterior(chain.velocities[t - 1], chain.velocities[[t, 0]])
-        fit = regression(velocities[t - 1], velocities[t], velocities[0])
-        assert [share * DATA, *gains, deviation] == pytest.approx(fit, abs=0.012)
-        kept = np.cumprod(gammas)
-        variance = (1 - gammas[t - 1]) * (1 - kept[t - 2]) / (1 - kept[t - 1]) * chain.beta**2
-        assert deviation**2 == pytest.approx(variance)
-
-
 def net(x, tau, condition):
     return (x + tau[:, None]).sin()
 

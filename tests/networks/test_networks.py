@@ -60,7 +60,7 @@ def test_upsampling_is_a_pixel_shuffle():
     )
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", sorted(NETWORKS.keys() - {"custom"}))
 @pytest.mark.parametrize("shape", [(37, 49), (18, 432), (7, 5), (2,), (33,), (5, 8, 3)])
 def test_every_network_keeps_any_grid(name, shape):
     x, tau, condition = inputs(shape)

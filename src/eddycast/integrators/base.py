@@ -11,6 +11,7 @@ from torch import Tensor
 from eddycast.core.errors import ComputationError
 from eddycast.core.options import Options
 from eddycast.ops.condition import per_sample
+from eddycast.ops.device import upload
 
 MAX_SAMPLER_STEPS = 100_000
 
@@ -47,6 +48,8 @@ class Sampler(Options):
     name: str
     order: ClassVar[int]
     stochastic: ClassVar[bool] = False
+    adaptive: ClassVar[bool] = False
+    """If true, each member chooses its own steps, for which the host must read values."""
 
     @abstractmethod
     def step(self, equation: Equation, state: State, times: Sequence[float], index: int) -> State:
@@ -82,34 +85,38 @@ def integrate(
     left out of later calls, so no member depends on the others.
     """
     times = list(dict.fromkeys(times))  # a very fine grid can round two times to one
-    state = State(x, torch.full((len(x),), times[0], dtype=torch.float64))
-    members, calls, ends = torch.arange(len(x)), torch.zeros(len(x), dtype=torch.long), x.clone()
-
+    state = State(x, torch.full(x.shape[:1], times[0], dtype=torch.float64))
     predicted_mean: Tensor | None = None
+    count = 0
 
     def counted(x: Tensor, tau: Tensor) -> Tensor:
-        nonlocal predicted_mean
-        calls[members] += 1
-        slope = velocity(x, tau.to(x), *args)
-        predicted_mean = (
-            x + (times[-1] - times[0]) * slope if predicted_mean is None else predicted_mean
-        )
+        nonlocal predicted_mean, count
+        count += 1
+        slope = velocity(x, upload(tau, x.device, x.dtype), *args)
+        if predicted_mean is None:
+            predicted_mean = x + (times[-1] - times[0]) * slope
         return slope
 
+    equation, calls = Equation(counted, noise), torch.zeros(x.shape[0], dtype=torch.long)
+    if not sampler.adaptive:
+        for index in range(len(times) - 1):
+            state = sampler.step(equation, state, times, index)
+        return Solution(state.x, calls + count, predicted_mean)
+    members, ends = torch.arange(len(x)), x.clone()
     for index in range(MAX_SAMPLER_STEPS + 1):
         going = state.tau < times[-1]
         if not going.all():
-            ends[members] = state.x
+            ends[members], calls[members] = state.x, count
             if not going.any():
                 return Solution(ends, calls, predicted_mean)
             state, members, args = state[going], members[going], tuple(a[going] for a in args)
-        state = sampler.step(Equation(counted, noise), state, times, index)
+        state = sampler.step(equation, state, times, index)
     raise ComputationError(f"{sampler.name} did not arrive in {MAX_SAMPLER_STEPS:,} steps")
 
 
 def scaled(factors: Tensor, values: Tensor) -> Tensor:
     """Each member of `values` times its own factor."""
-    return per_sample(factors.to(values), values) * values
+    return per_sample(upload(factors, values.device, values.dtype), values) * values
 
 
 def member_mean(values: Tensor) -> Tensor:

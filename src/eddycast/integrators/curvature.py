@@ -52,6 +52,7 @@ class Curvature(Sampler):
     """The shortest and longest step."""
 
     order = 1
+    adaptive = True
 
     @model_validator(mode="after")
     def _ranges_rise(self) -> Self:

@@ -25,6 +25,7 @@ class Dopri5(RungeKutta):
     atol: float = Field(1e-3, ge=1e-10)
 
     order = 5
+    adaptive = True
     weights = (35 / 384, 0.0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84)
     stages = (
         (1 / 5,),

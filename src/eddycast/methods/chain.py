@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eddycast.ops.device import upload
+
 
 class PathLaw(NamedTuple):
     """At some times, for independent unit noises ξ and η:
@@ -45,13 +47,6 @@ class Chain:
         """`(a, s)`: given the data, z_anchor is normal with mean a z₀ and deviation s."""
         return self.anchors[anchor, 0], float(np.linalg.norm(self.anchors[anchor, 1:]))
 
-    @staticmethod
-    def posterior(wanted: np.ndarray, given: np.ndarray) -> tuple[float, np.ndarray, float]:
-        """`(a, b, s)`: given z₀ and the rows `given`, `wanted` is N(a z₀ + b · given, s²)."""
-        gains = np.linalg.lstsq(given[:, 1:].T, wanted[1:], rcond=None)[0]
-        rest = wanted - gains @ given
-        return rest[0], gains, float(np.linalg.norm(rest[1:]))
-
     def segment(self, tau: Tensor) -> Tensor:
         """The t for which tau lies between z_{t+1} and z_t."""
         return ((1 - tau) * self.count).floor().clamp(0, self.count - 1).long()
@@ -59,7 +54,7 @@ class Chain:
     def law(self, tau: Tensor, segment: Tensor) -> PathLaw:
         """The straight lines between anchors, with noise at tau = 0. See Eq. 12."""
         anchor, velocity = (
-            torch.from_numpy(rows).to(tau)[segment] for rows in (self.anchors, self.velocities)
+            upload(rows, tau.device, tau.dtype)[segment] for rows in (self.anchors, self.velocities)
         )
         place = anchor + ((1 - tau) * self.count - segment).clamp(0, 1)[:, None] * velocity
         rate, noise = -self.count * velocity, place[:, 1:].norm(dim=1)

@@ -4,16 +4,17 @@ import math
 from functools import partial
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from eddycast.core.errors import InputError
 from eddycast.integrators import Sampler, Solution, integrate, power_times
+from eddycast.integrators.base import scaled
 from eddycast.methods.base import ODE_SAMPLERS, Draw, Method, Steps, TimePowers
 from eddycast.networks import Architecture
 from eddycast.networks.fno import FNOOptions
 from eddycast.ops.condition import Condition, Network, per_sample
+from eddycast.ops.device import upload
 from eddycast.ops.noise import Randomness, normal, stratified
 
 GREATEST_SIGMA, LEAST_SAMPLED_SIGMA = 50.0, 1e-3
@@ -52,7 +53,7 @@ class Diffusion(Method):
         """The mean of q / (sigma d)² |D - target|², in a form that keeps its digits."""
         shares = stratified(rng, len(target)) ** self.sigma_power
         levels = GREATEST_SIGMA * (self.least_sigma / GREATEST_SIGMA) ** shares
-        sigma = torch.from_numpy(levels).to(target)
+        sigma = upload(levels, target.device, target.dtype)
         s, noise = per_sample(sigma, target), normal(rng, target.shape, target.device)
         error = self.noise_in(net, target + s * noise, sigma, condition) - noise
         return condition.average(error.square() * (1 + (s / self.data_std) ** 2))
@@ -112,11 +113,11 @@ class Diffusion(Method):
 
         def kick(x: Tensor, time: Tensor) -> Tensor:
             sigma = SCHEDULE_OFFSET * (-time).expm1()
-            return per_sample((2 * sigma * (sigma + SCHEDULE_OFFSET)).sqrt().to(x), x) * draw()
+            return scaled((2 * sigma * (sigma + SCHEDULE_OFFSET)).sqrt(), draw())
 
         noisy = integrate(drift, GREATEST_SIGMA * noise, times, sampler, noise=kick)
         last = float(levels[-1])
-        left = self.noise_in(net, noisy.x, noise.new_full((len(noise),), last), condition)
+        left = self.noise_in(net, noisy.x, noise.new_full(noise.shape[:1], last), condition)
         return Solution(noisy.x - last * left, noisy.member_calls + 1, predicted_mean)
 
 

@@ -19,6 +19,7 @@ from eddycast.methods.base import ODE_SAMPLERS, Draw
 from eddycast.methods.chain import Chain
 from eddycast.methods.rectified import Rectified
 from eddycast.ops.condition import Condition, Network, per_sample
+from eddycast.ops.device import upload
 from eddycast.ops.noise import Randomness, normal, stratified
 
 Gamma = Annotated[float, Field(gt=0, le=1)]
@@ -65,7 +66,7 @@ class Momentum(Rectified):
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         """Eq. 13 times N, with both ends of a segment from one chain."""
-        tau = torch.from_numpy(self.tau(stratified(rng, len(target)))).to(target)
+        tau = upload(self.tau(stratified(rng, len(target))), target.device, target.dtype)
         noise, other = (normal(rng, target.shape, target.device) for _ in range(2))
         a, s, da, ds, scatter = self._law(tau, target)
         found = self.velocity(net, a * target + s * noise, tau, condition)
@@ -89,14 +90,14 @@ class Momentum(Rectified):
             return condition.masked(self._law(tau, x, segment)[-1] * draw())
 
         start = self.chain.marginal(self.anchors)[1] * noise
-        whole = Solution(start, torch.zeros(len(noise), dtype=torch.long))
+        whole = Solution(start, torch.zeros(noise.shape[0], dtype=torch.long))
         for segment, times in self.segment_times(steps):
             velocity = partial(self.velocity, net, segment=segment)
             part = integrate(
                 velocity, whole.x, times, sampler, condition, noise=partial(kick, segment)
             )
             if whole.predicted_mean is None and part.predicted_mean is not None:
-                _, _, da, ds, _ = self._law(torch.zeros(len(noise)), noise, segment)
+                _, _, da, ds, _ = self._law(noise.new_zeros(noise.shape[0]), noise, segment)
                 whole = replace(
                     whole,
                     predicted_mean=((part.predicted_mean - start) * self.anchors - ds * noise) / da,
@@ -117,7 +118,7 @@ class Momentum(Rectified):
             done += count
 
     def _law(self, tau: Tensor, like: Tensor, segment: int | None = None) -> list[Tensor]:
-        tau = tau.to(like)
+        tau = upload(tau, like.device, like.dtype)
         segments = (
             self.chain.segment(tau) if segment is None else torch.full_like(tau, segment).long()
         )

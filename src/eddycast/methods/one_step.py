@@ -6,9 +6,10 @@ from torch import Tensor
 
 from eddycast.integrators import Sampler, Solution
 from eddycast.methods.base import Draw, Method
+from eddycast.metrics.fair_crps import fair_crps
 from eddycast.ops.condition import Condition, Network
 from eddycast.ops.fourier import band_energies
-from eddycast.ops.noise import Randomness, normal, pooled
+from eddycast.ops.noise import Randomness, normal
 
 # Below this energy, in scaled units, a shell counts as empty.
 LEAST_ENERGY = 1e-9
@@ -34,33 +35,31 @@ class OneStep(Method):
     muon_rate = 0.014
 
     def draw(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
-        """A member, and the mean."""
+        """Return a member and the predicted mean."""
         x = torch.cat([condition.masked(noise), torch.zeros_like(noise)], 1)
-        mean, departure = net(x, noise.new_zeros(len(noise)), condition).chunk(2, dim=1)
+        mean, departure = net(x, noise.new_zeros(noise.shape[0]), condition).chunk(2, dim=1)
         return condition.masked(mean + departure), condition.masked(mean)
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        twice = torch.arange(len(target)).repeat(2)
-        both, truth = condition[twice], condition.masked(target)
+        both, truth = condition.map(lambda x: torch.cat([x, x])), condition.masked(target)
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
         members, means = self.draw(net, noise, both)
-        first, second = both.constrained(members).chunk(2)
-        square = both.average((means - truth[twice]).square()) + LEAST_ENERGY
-        # The root of the batch's mean square, in a form whose shares add up, gradient and all.
-        root = pooled(rng, square).sqrt()
-        error = (square / root + root) / 2
+        pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
+        squares = both.cell_mean((means - torch.cat([truth, truth])).square())
         # The product of two independent departures estimates the square of their mean.
-        offset = condition.average(torch.mul(*(members - means).chunk(2)))
-        loss = self.mean_weight * error + self.centring_weight * offset
-        if target.ndim == 2:  # on points, the energy score sees how coordinates go together
-            gaps = [x.norm(dim=1) for x in (first - truth, second - truth, first - second)]
-            return loss + (gaps[0] + gaps[1] - gaps[2]).mean() / 2
-        loss = loss + condition.average(_fair_crps(first, second, truth))
+        loss = self.centring_weight * condition.average(torch.mul(*(members - means).chunk(2)))
+        if target.ndim == 2:
+            # On points, the energy score sees how coordinates go together. The root of so few
+            # squares would be least at their median, so the mean's error stays squared.
+            energy = (pair - truth).norm(dim=2).mean() - (pair[0] - pair[1]).norm(dim=1).mean() / 2
+            return loss + self.mean_weight * squares.mean() / 2 + energy
+        loss = loss + self.mean_weight * (squares + LEAST_ENERGY).sqrt().mean()
+        loss = loss + condition.average(fair_crps(pair, truth[None]))
         if self.spectral_weight:
             # By shell alone, the generator would put its energy into streaks of one direction.
-            for energies in band_energies(torch.cat([first, second, truth])):
-                logs = (energies + LEAST_ENERGY).log().chunk(3)
-                loss = loss + self.spectral_weight * _fair_crps(*logs).mean()
+            for energies in band_energies(torch.cat([pair.flatten(0, 1), truth])):
+                logs = (energies + LEAST_ENERGY).log().unflatten(0, (3, -1))
+                loss = loss + self.spectral_weight * fair_crps(logs[:2], logs[2:]).mean()
         return loss
 
     def sample(
@@ -73,8 +72,4 @@ class OneStep(Method):
         draw: Draw | None = None,
     ) -> Solution:
         member, mean = self.draw(net, noise, condition)
-        return Solution(member, torch.ones(len(noise), dtype=torch.long), mean)
-
-
-def _fair_crps(first: Tensor, second: Tensor, truth: Tensor) -> Tensor:
-    return ((first - truth).abs() + (second - truth).abs() - (first - second).abs()) / 2
+        return Solution(member, torch.ones(noise.shape[0], dtype=torch.long), mean)

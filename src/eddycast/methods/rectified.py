@@ -4,7 +4,6 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -12,6 +11,7 @@ from eddycast.integrators import Sampler, Solution, integrate, power_times
 from eddycast.methods.base import ODE_SAMPLERS, Draw, Method, Steps, TimePowers
 from eddycast.methods.paths import straight_path
 from eddycast.ops.condition import Condition, Network, per_sample
+from eddycast.ops.device import upload
 from eddycast.ops.noise import Randomness, normal, stratified
 
 LEAST_LOG_UNIFORM_TAU = 1e-3
@@ -55,7 +55,7 @@ class Rectified(Method):
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         """The mean of |v(x_tau, tau, condition) - (target - noise)|²."""
-        tau = torch.from_numpy(self.tau(stratified(rng, len(target)))).to(target)
+        tau = upload(self.tau(stratified(rng, len(target))), target.device, target.dtype)
         point = straight_path(normal(rng, target.shape, target.device), target, tau)
         error = self.velocity(net, point.x, tau, condition) - point.velocity
         return condition.average(error.square())

@@ -11,7 +11,7 @@ from eddycast.ops.noise import Randomness
 
 def predict(net: Network, like: Tensor, condition: Condition) -> Tensor:
     """The network's output for the condition alone: its state and tau are zero."""
-    return condition.masked(net(torch.zeros_like(like), like.new_zeros(len(like)), condition))
+    return condition.masked(net(torch.zeros_like(like), like.new_zeros(like.shape[0]), condition))
 
 
 class Regression(Method):
@@ -31,7 +31,9 @@ class Regression(Method):
         steps: int,
         draw: Draw | None = None,
     ) -> Solution:
-        return Solution(predict(net, noise, condition), torch.ones(len(noise), dtype=torch.long))
+        return Solution(
+            predict(net, noise, condition), torch.ones(noise.shape[0], dtype=torch.long)
+        )
 
 
 class FNORegression(Regression):

@@ -109,11 +109,13 @@ class Model(nn.Module):
         unit = torch.where(self.scaling.unit > 0, self.scaling.unit, 1.0)
         forecast = (self.scaling.forecast(fields) / unit).expand(self._shape(fields))
         unit = unit.to(self.device, torch.float32)
-        return replace(
-            condition,
-            forecast=forecast.to(self.device, torch.float32),
-            law=lambda state: self.constraints.solenoidal(state * unit) / unit,
-        )
+        forecast = forecast.to(self.device, torch.float32)
+
+        def constraint(members: Tensor) -> Tensor:
+            offset = torch.cat([forecast] * (len(members) // len(forecast)))
+            return self.constraints.solenoidal((members + offset) * unit) / unit - offset
+
+        return replace(condition, constraint=constraint)
 
     @torch.no_grad()
     def sample(

@@ -1,6 +1,7 @@
 """Network architectures. Every network is called as `net(x, tau, condition)`."""
 
 from eddycast.networks.base import Architecture
+from eddycast.networks.custom import CustomNetwork
 from eddycast.networks.fno import FNOOptions
 from eddycast.networks.mlp import MLPOptions
 from eddycast.networks.uvit import UViTOptions
@@ -9,6 +10,7 @@ NETWORKS: dict[str, type[Architecture]] = {
     "uvit": UViTOptions,
     "fno": FNOOptions,
     "mlp": MLPOptions,
+    "custom": CustomNetwork,
 }
 
 __all__ = ["NETWORKS", "Architecture"]

@@ -17,11 +17,13 @@ class Architecture(Options):
 
     name: str
     learning_rate: ClassVar[float] = 0.004
-    """AdamW's peak rate, unless the user gives one."""
+    """This is AdamW's peak rate, unless the user gives one."""
     needs_grid: ClassVar[bool] = True
-    """Whether it cannot learn points, which have no space axes."""
+    """If true, the network cannot learn points, which have no space axes."""
     channels_last: ClassVar[bool] = True
-    """Whether its layers take tensors that are stored with their channels innermost."""
+    """If true, its layers take tensors that are stored with their channels innermost."""
+    takes_bfloat16: ClassVar[bool] = True
+    """If true, the precision "auto" may choose bfloat16 for it."""
 
     @abstractmethod
     def build(

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
+
+from eddycast.ops.device import cached_table, upload
 
 
 class SpectralConvolution(nn.Module):
@@ -47,8 +48,8 @@ def _along(dim: int, matrix: Tensor, values: Tensor) -> Tensor:
     return (matrix @ values.flatten(dim + 1)).unflatten(-1, values.shape[dim + 1 :])
 
 
-@lru_cache(maxsize=16)
+@cached_table
 def _waves(size: int, period: int, wavenumbers: range, device: torch.device) -> Tensor:
     """exp(-2πi k j / period), as `(k, j)`."""
     turns = torch.outer(torch.tensor(wavenumbers), torch.arange(size)) % period / period
-    return torch.exp(-2j * math.pi * turns).to(device)
+    return upload(torch.exp(-2j * math.pi * turns), device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -9,49 +10,45 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Condition:
+    """A network is conditioned on these. They are in scaled units, and on its device."""
+
     fields: Tensor | None = None
-    """The given fields, `(batch, channel, *space)`."""
-
+    """These are the given fields, as `(batch, channel, *space)`."""
     mask: Tensor | None = None
-    """Boolean: the cells that hold a value, as `(*space)` or in the shape of the state."""
-
+    """It is true in the cells that hold a value, as `(*space)` or in the shape of the state."""
     scalars: Tensor | None = None
-    """`(batch, scalar)`: the lead time and the run's parameters."""
+    """These are the lead time and the run's parameters, as `(batch, scalar)`."""
+    constraint: Callable[[Tensor], Tensor] | None = None
+    """It constrains members as sampling will. Their count is a whole multiple of the batch."""
 
-    forecast: Tensor | None = None
-    """What a state of zero stands for, in the state's own scaled units."""
-
-    law: Callable[[Tensor], Tensor] | None = None
-    """A linear projection that sampling will apply to the state plus the `forecast`."""
-
-    def __getitem__(self, members: Tensor) -> "Condition":
-        """The condition of some of the batch."""
-        parts = self.fields, self.scalars, self.forecast
-        fields, scalars, forecast = (None if x is None else x[members] for x in parts)
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        """Apply a function to each tensor that has a batch axis."""
+        fields, scalars = (None if x is None else function(x) for x in (self.fields, self.scalars))
         mask = self.mask
         if mask is not None and fields is not None and mask.ndim == fields.ndim:
-            mask = mask[members]
-        return Condition(fields, mask, scalars, forecast, self.law)
+            mask = function(mask)
+        return replace(self, fields=fields, mask=mask, scalars=scalars)
 
-    def to(self, device: torch.device) -> "Condition":
-        parts = {name: getattr(self, name) for name in ("fields", "mask", "scalars", "forecast")}
-        return replace(self, **{name: x.to(device) for name, x in parts.items() if x is not None})
+    def __getitem__(self, members: Tensor) -> Self:
+        return self.map(lambda x: x[members])
 
-    def constrained(self, state: Tensor) -> Tensor:
-        if self.law is None or self.forecast is None:
-            return state
-        return self.law(state + self.forecast) - self.forecast
+    def to(self, device: torch.device) -> Self:
+        return self.map(lambda x: x.to(device))
 
     def masked(self, values: Tensor) -> Tensor:
-        """`values` with zeros in the empty cells."""
+        """Return `values` with zeros in the empty cells."""
         return values if self.mask is None else values * self.mask
 
-    def average(self, values: Tensor) -> Tensor:
-        """The mean over the batch of each sample's mean over the cells that hold a value."""
+    def cell_mean(self, values: Tensor) -> Tensor:
+        """Return each sample's mean over the cells that hold a value, as `(batch,)`."""
         if self.mask is None:
-            return values.mean()
+            return values.flatten(1).mean(1)
         cells = self.mask.expand_as(values).flatten(1).sum(1).clamp(min=1)
-        return (self.masked(values).flatten(1).sum(1) / cells).mean()
+        return self.masked(values).flatten(1).sum(1) / cells
+
+    def average(self, values: Tensor) -> Tensor:
+        """Return the mean of `cell_mean` over the batch."""
+        return self.cell_mean(values).mean()
 
 
 Network = Callable[[Tensor, Tensor, Condition], Tensor]

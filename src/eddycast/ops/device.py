@@ -2,16 +2,19 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from functools import lru_cache, wraps
+from typing import Literal, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from eddycast.core.errors import InputError
 
 Precision = Literal["auto", "float32", "bfloat16"]
+Table = TypeVar("Table")
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -39,11 +42,30 @@ def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if fast else torch.float32
 
 
-def upload(values: Tensor, device: torch.device) -> Tensor:
+def upload(
+    values: Tensor | np.ndarray, device: torch.device, dtype: torch.dtype | None = None
+) -> Tensor:
     """Copy values from the host. From pinned memory, that does not wait for a GPU's queue."""
-    if device.type == "cuda" and values.is_cpu:
-        return values.pin_memory().to(device, non_blocking=True)
-    return values.to(device)
+    tensor = (torch.from_numpy(values) if isinstance(values, np.ndarray) else values).to(
+        dtype=dtype
+    )
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def cached_table(function: Callable[..., Table]) -> Callable[..., Table]:
+    """Cache a function's tensors, but never those of a trace or of inference mode.
+
+    The former hold no values, and autograd refuses the latter.
+    """
+    cached = lru_cache(maxsize=16)(torch.inference_mode(False)(function))
+
+    @wraps(function)
+    def look_up(*args: object) -> Table:
+        return (function if torch.compiler.is_compiling() else cached)(*args)
+
+    return look_up
 
 
 @contextmanager
@@ -59,10 +81,10 @@ def full_float32() -> Iterator[None]:
 
 def use_channels_last(module: nn.Module) -> None:
     """Store convolution weights with the channels innermost. Activations then follow."""
-    formats = {nn.Conv2d: torch.channels_last, nn.Conv3d: torch.channels_last_3d}
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d):
-            layer.weight.data = layer.weight.data.to(memory_format=formats[type(layer)])
+            layer.weight.data = layer.weight.data.to(memory_format=formats[layer.weight.ndim])
 
 
 def keep_freed_memory() -> None:

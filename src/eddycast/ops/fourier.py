@@ -1,10 +1,11 @@
 """Fourier tools for fields whose last axes are space."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import torch
 from torch import Tensor
+
+from eddycast.ops.device import cached_table, upload
 
 # Lower shells have too few modes to be split by direction one by one.
 WIDE_SHELL = 4
@@ -27,7 +28,7 @@ def band_energies(fields: Tensor) -> tuple[Tensor, Tensor]:
     return shells, sectors
 
 
-@lru_cache(maxsize=4)
+@cached_table
 def _bands(shape: tuple[int, ...], device: torch.device) -> list[tuple[Tensor, int]]:
     """Each mode's band, and the number of bands. Band 0 holds only the mean."""
     k = torch.stack(half_wavenumbers(shape, torch.device("cpu"))).flatten(1).double()
@@ -38,7 +39,7 @@ def _bands(shape: tuple[int, ...], device: torch.device) -> list[tuple[Tensor, i
     octave = (2 * shell.clamp(min=WIDE_SHELL).log2()).floor()
     keys = shell.clamp(max=max(shape) // 2), (shell > 0) * (3 ** len(shape) * octave + direction)
     found = [key.unique(return_inverse=True) for key in keys]
-    return [(bands.to(device), len(levels)) for levels, bands in found]
+    return [(upload(bands, device), len(levels)) for levels, bands in found]
 
 
 def half_wavenumbers(shape: Sequence[int], device: torch.device) -> list[Tensor]:

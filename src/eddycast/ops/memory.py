@@ -22,13 +22,18 @@ def room_on(device: torch.device) -> float:
 
 @contextmanager
 def layer_outputs(network: nn.Module) -> Iterator[list[int]]:
-    """Collects the bytes that each layer gives out."""
+    """Collect the bytes that the network and each of its innermost layers give out."""
     sizes: list[int] = []
 
-    def note(_: nn.Module, __: object, output: Tensor) -> None:
-        sizes.append(output.nbytes)
+    def note(layer: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Tensor):
+            sizes.append(output.nbytes)
+        elif isinstance(output, tuple | list):
+            for part in output:
+                note(layer, inputs, part)
 
-    layers = [layer for layer in network.modules() if not any(True for _ in layer.children())]
+    leaves = {layer for layer in network.modules() if not list(layer.children())}
+    layers = [x for x in leaves | {network} if not isinstance(x, torch.jit.ScriptModule)]
     hooks = [layer.register_forward_hook(note) for layer in layers]
     try:
         yield sizes

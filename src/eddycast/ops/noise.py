@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eddycast.ops.device import upload
+
 
 class Stream(IntEnum):
     """Purposes that never share a draw, even under one seed."""
@@ -48,8 +50,7 @@ class Share:
     """The whole batch's."""
     rows: range
     size: int
-    pool: Callable[[Tensor], Tensor] = lambda mean: mean
-    """From a mean over these rows to that over the batch. A loss may call it once."""
+    pool: object = None
 
 
 Randomness = np.random.Generator | Share
@@ -87,23 +88,21 @@ def stratified(rng: Randomness, count: int) -> np.ndarray:
 def normal(rng: Randomness, shape: Sequence[int], device: torch.device) -> Tensor:
     """Standard normal noise. It is drawn on the host, so every device sees the same values."""
     if not isinstance(rng, Share):
-        return torch.from_numpy(rng.standard_normal(tuple(shape), dtype=np.float32)).to(device)
+        return upload(rng.standard_normal(tuple(shape), dtype=np.float32), device)
     seed, rows, row = int(rng.rng.integers(2**63)), rng.rows, shape[1:]
     length = min(rng.size, max(1, BLOCK_VALUES // math.prod(row)))
     blocks = [
         np.random.default_rng([seed, block]).standard_normal((length, *row), dtype=np.float32)
         for block in range(rows[0] // length, rows[-1] // length + 1)
     ]
-    return torch.from_numpy(np.concatenate(blocks)[rows[0] % length :][: len(rows)]).to(device)
-
-
-def pooled(rng: Randomness, mean: Tensor) -> Tensor:
-    """The whole batch's value of a `mean` over the rows at hand, with no gradient."""
-    return rng.pool(mean.detach()) if isinstance(rng, Share) else mean.detach()
+    return upload(np.concatenate(blocks)[rows[0] % length :][: len(rows)], device)
 
 
 def member_noise(
     rngs: Sequence[np.random.Generator], device: torch.device, shape: Sequence[int]
 ) -> Tensor:
-    """A batch of this `shape`, in which each member has its own generator."""
-    return torch.stack([normal(rng, shape[1:], torch.device("cpu")) for rng in rngs]).to(device)
+    """Return standard normal noise of this `shape`, in which each row has its own generator."""
+    noise = np.empty((len(rngs), *shape[1:]), np.float32)
+    for rng, row in zip(rngs, noise, strict=True):
+        rng.standard_normal(dtype=np.float32, out=row)
+    return upload(noise, device)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from eddycast.core.errors import InputError
 from eddycast.training.options import TrainOptions
 
 # Narrower matrices touch the fields themselves, or are too small for a spectrum to mean much.
@@ -30,7 +31,7 @@ def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Nesterov momentum, orthogonalised. Unlike torch's, it takes convolutions and float32."""
+    """It orthogonalises Nesterov momentum. Unlike torch's, it takes convolutions and float32."""
 
     def __init__(
         self, weights: Iterable[Tensor], lr: float, dtype: torch.dtype, momentum: float = 0.9
@@ -43,7 +44,8 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for weight in group["params"]:
-                by_shape[weight.shape].append(weight)
+                if weight.grad is not None:
+                    by_shape[weight.shape].append(weight)
             for weights in by_shape.values():
                 directions = torch.stack([self._direction(w, group["momentum"]) for w in weights])
                 updates = orthogonalize(directions.flatten(2), self.dtype)
@@ -64,15 +66,21 @@ class Muon(torch.optim.Optimizer):
 def make_optimizers(
     network: nn.Module, options: TrainOptions, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
-    if options.optimizer == "adam":
-        return [torch.optim.Adam(network.parameters(), options.learning_rate, fused=True)]
+    """Return the optimisers that share out the network's trainable weights."""
     hidden: list[Tensor] = []
     rest: list[Tensor] = []
     for name, weight in network.named_parameters():
-        is_matrix = name.endswith("weight") and weight.ndim >= 2
-        wide = is_matrix and min(len(weight), weight[0].numel()) >= MUON_MIN_SIDE
-        (hidden if wide and options.optimizer == "muon" else rest).append(weight)
+        if weight.requires_grad:
+            is_matrix = name.endswith("weight") and weight.ndim >= 2 and not weight.is_complex()
+            wide = is_matrix and min(weight.flatten(1).shape) >= MUON_MIN_SIDE
+            (hidden if wide and options.optimizer == "muon" else rest).append(weight)
+    if not hidden and not rest:
+        raise InputError("the network has no weights to train; set requires_grad on some")
+    fused = not any(weight.is_complex() for weight in rest)
+    if options.optimizer == "adam":
+        return [torch.optim.Adam(rest, options.learning_rate, fused=fused)]
+    # Unlike a list of weights, a group may be empty.
     adamw = torch.optim.AdamW(
-        rest, options.learning_rate, (0.9, 0.99), weight_decay=0.01, fused=True
+        [{"params": rest}], options.learning_rate, (0.9, 0.99), weight_decay=0.01, fused=fused
     )
     return [adamw, Muon(hidden, options.muon_rate, dtype)] if hidden else [adamw]

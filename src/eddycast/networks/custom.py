@@ -1,0 +1,82 @@
+"""A user's own `torch.nn.Module` as the network."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from eddycast.core.errors import InputError
+from eddycast.networks.base import Architecture
+from eddycast.ops.condition import Condition, per_sample
+
+
+class CustomNetwork(Architecture):
+    """Any module from `(batch, in_channels, *space)` to `(batch, out_channels, *space)`."""
+
+    name: Literal["custom"] = "custom"
+    builder: Callable[[int, int], nn.Module] | None = Field(None, exclude=True)
+    """`builder(in_channels, out_channels)` returns the module. A file never names this code."""
+
+    needs_grid = False
+    channels_last = False
+    takes_bfloat16 = False  # FFTs refuse it
+
+    def build(
+        self,
+        channels: int,
+        condition_channels: int,
+        shape: Sequence[int],
+        periodic: Sequence[bool],
+        scalars: int = 0,
+    ) -> nn.Module:
+        if self.builder is None:
+            raise InputError(
+                "a custom network needs the function that builds it; in Python, "
+                "use ec.load(path, network=build) or ec.train(data, network=build)"
+            )
+        in_channels = channels + condition_channels + 1 + scalars
+        is_built = isinstance(self.builder, nn.Module)
+        module = None if is_built else self.builder(in_channels, channels)
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                "network must be a function build(in_channels, out_channels) "
+                "that returns a torch.nn.Module"
+            )
+        network = ChannelAdapter(module, channels).eval()
+        # Lazy layers get their weights here. In eval mode, running statistics stay as they are.
+        with torch.no_grad():
+            network.checked(torch.zeros(1, in_channels, *shape))
+        return network.train()
+
+
+class ChannelAdapter(nn.Module):
+    """It gives a module the state, the given fields, tau and the scalars as channels."""
+
+    def __init__(self, module: nn.Module, out_channels: int) -> None:
+        super().__init__()
+        self.module, self.out_channels = module, out_channels
+
+    def forward(self, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
+        fields = [part for part in (x, condition.fields) if part is not None]
+        numbers = [part for part in (tau[:, None], condition.scalars) if part is not None]
+        uniform = [per_sample(part, x).expand(-1, -1, *x.shape[2:]) for part in numbers]
+        return self.checked(torch.cat([*fields, *uniform], 1).contiguous())
+
+    def checked(self, inputs: Tensor) -> Tensor:
+        """Call the module, and refuse a result of the wrong type or shape."""
+        result, wanted = (
+            self.module(inputs),
+            (inputs.shape[0], self.out_channels, *inputs.shape[2:]),
+        )
+        if not isinstance(result, Tensor):
+            found = f"a {type(result).__name__}"
+        elif result.shape != wanted or not result.is_floating_point():
+            found = f"{result.dtype} of shape {tuple(result.shape)}"
+        else:
+            return result
+        raise InputError(
+            f"the network gave {found} for an input of shape {tuple(inputs.shape)}; "
+            f"it must give one real tensor of shape {wanted}"
+        )
