@@ -175,3 +175,29 @@ def test_no_file_is_given_the_parameter_of_another():
     assert (joined_up["runs"], list(joined_up["unused"])) == (1, ["Re"])
     apart = ec.inspect([first, later.assign_coords(time=later.time + 10)])
     assert (apart["runs"], apart["parameters"]) == (2, {"Re": [100, 200]})
+
+
+@pytest.mark.parametrize("store", ["assign_attrs", "assign_coords", "assign"])
+@pytest.mark.parametrize("frames_a_file", [4, 2, 1])
+def test_runs_after_a_spin_up_are_told_apart_by_their_parameter(store, frames_a_file):
+    runs = [trajectory(4, seed=k, time=10.0 * k + 0.1 * np.arange(4)) for k in (1, 2, 3)]
+    files = [
+        getattr(run.isel(time=slice(first, first + frames_a_file)), store)(Re=100.0 * k)
+        for k, run in enumerate(runs, 1)
+        for first in range(0, 4, frames_a_file)
+    ]
+    found = ec.inspect(files, parameters="Re")
+    assert (found["runs"], found["pairs"], found["parameters"]) == (3, 9, {"Re": [100, 300]})
+    (told,) = read_all(files, DataOptions(split="time"))
+    assert "Re" not in {*told.dataset.attrs, *told.dataset.variables}
+
+
+@pytest.mark.parametrize("frames_a_file", [2, 1])
+def test_an_attribute_that_describes_each_file_does_not_split_a_record(frames_a_file):
+    record = trajectory()
+    files = [
+        record.isel(time=slice(first, first + frames_a_file)).assign_attrs(peak=1.5 * first)
+        for first in range(0, 12, frames_a_file)
+        if first != 6
+    ]
+    assert len(read_all(files, DataOptions())) == 1

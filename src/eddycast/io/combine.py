@@ -103,6 +103,8 @@ def _runs(pieces: list[Piece], split: str | None, need_times: bool) -> list[Piec
         if len(groups) < len(pieces):
             ordered = [sorted(group, key=_first_time) for group in groups.values()]
             if all(_follow_on(group, split == "time") for group in ordered):
+                if split != "time":
+                    ordered = [run for group in ordered for run in _split_by_parameters(group)]
                 return [in_sequence(group) for group in ordered]
     if split == "time":
         raise InputError(f"{pieces[0].name} and the other files overlap in time; drop --split")
@@ -138,12 +140,26 @@ def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
         gap = _first_time(after) - _clock(before).max()
         if (gap <= 0 or shared_frames(before, after).size) and not _repeats(before, after):
             return False
-        if not told and differing_constants(before, after) and gap > 1.5 * np.median(steps):
-            return False
         # Among even steps a long gap is plain to see. Among uneven ones it would be learned.
         if not told and steps.size and gap > 2 * steps.max() and np.ptp(steps) > 0.15 * steps.max():
             return False
     return True
+
+
+def _split_by_parameters(pieces: list[Piece]) -> list[list[Piece]]:
+    """Start a new run wherever a number changes, if it changes across a gap in time."""
+    pairs = list(itertools.pairwise(pieces))
+    gaps = np.array([_first_time(after) - _clock(before).max() for before, after in pairs])
+    steps = np.concatenate([np.diff(np.sort(_clock(piece))) for piece in pieces])
+    if not pairs or not (apart := gaps > 1.5 * np.median(steps if steps.size else gaps)).any():
+        return [pieces]
+    changes = [differing_constants(*pair) for pair in pairs]
+    # An attribute or a snapshot's number that also changes with no gap only describes its file.
+    running = set().union(*itertools.compress(changes, ~apart))
+    running -= set(pieces[0].dataset.variables if steps.size else ())
+    parameters = set().union(*itertools.compress(changes, apart)) - running
+    cuts = [index for index, changed in enumerate(changes, 1) if changed & parameters]
+    return [pieces[low:high] for low, high in itertools.pairwise([0, *cuts, len(pieces)])]
 
 
 def _repeats(before: Piece, after: Piece) -> bool:

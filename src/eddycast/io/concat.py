@@ -2,10 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -71,16 +73,18 @@ class Piece:
 
     @cached_property
     def constants(self) -> dict[str, bytes]:
-        """The numbers that hold for all of several frames, and so may be parameters."""
-        if self.dataset.sizes.get(self.time_dim, 1) < 2:
-            return {}
-        return {
-            str(name): np.float32(variable.values).tobytes()
-            for name, variable in self.dataset.data_vars.variables.items()
-            if not variable.ndim
-            and variable.dtype.kind in "biuf"
-            and not (is_dated(variable) or is_label(str(name)))
+        """The numbers that hold for all frames, as variables or attributes, may be parameters."""
+        scalars = {
+            str(name): variable.values
+            for name, variable in self.dataset.variables.items()
+            if not variable.ndim and variable.dtype.kind in "biuf" and not is_dated(variable)
         }
+        found = _numbers(self.dataset.attrs) | scalars
+        return {name: np.float32(x).tobytes() for name, x in found.items() if not is_label(name)}
+
+    @property
+    def frames(self) -> int:
+        return self.dataset.sizes.get(self.time_dim, 1)
 
     @property
     def run_labels(self) -> str:
@@ -104,12 +108,8 @@ def stacked(pieces: Sequence[Piece]) -> Piece:
     clocks = {} if has_cases else _clocks_by_run(pieces, dim)
     spent = [*clocks, *([first.time_dim or "time"] if "valid_time" in clocks else [])]
     pieces = [replace(x, dataset=x.dataset.drop_vars(spent, errors="ignore")) for x in pieces]
-    numbers = [
-        key
-        for key in first.dataset.attrs
-        if all(isinstance(x.dataset.attrs.get(key), int | float | np.number) for x in pieces)
-        and key not in first.dataset.variables
-    ]
+    shared = set.intersection(*(set(_numbers(x.dataset.attrs)) for x in pieces))
+    numbers = [key for key in first.dataset.attrs if key in shared and key not in first.dataset]
     parts = [
         replace(x, dataset=x.dataset.assign_coords({key: x.dataset.attrs[key] for key in numbers}))
         for x in pieces
@@ -128,8 +128,8 @@ def stacked(pieces: Sequence[Piece]) -> Piece:
     ]
     for index, part in enumerate(parts):
         size = part.dataset.sizes.get(dim, 1)
-        shared = [name for name in per_run if size > 1 and dim not in part.dataset[name].dims]
-        repeated = {name: joined([part.dataset[name].variable] * size, dim) for name in shared}
+        lone = [name for name in per_run if size > 1 and dim not in part.dataset[name].dims]
+        repeated = {name: joined([part.dataset[name].variable] * size, dim) for name in lone}
         parts[index] = replace(part, dataset=part.dataset.assign(repeated))
     whole = _joined(parts, dim, per_run)
     marked = {key: whole.dataset.variables[key].copy(deep=False) for key in numbers}
@@ -189,13 +189,12 @@ def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
     by_frame = any(x is not None and first.time_dim in x.dims for x in stored)
     for piece in pieces:
         own, count = piece.valid_times, piece.dataset.sizes.get(dim, 1)
-        frames = [x.dataset.sizes.get(x.time_dim, 1) for x in (first, piece)]
-        if frames[0] != frames[1] or (own is None) != (times is None):
+        if first.frames != piece.frames or (own is None) != (times is None):
             raise InputError(f"{piece.name} has other times than {first.name}; use one at a time")
         if times is None or own is None:
             continue
         with about(piece.name):
-            rows.append(np.broadcast_to(times.converted(own), (count, frames[0])))
+            rows.append(np.broadcast_to(times.converted(own), (count, first.frames)))
             if (start := piece.dataset.coords.get("start_time")) is not None:
                 shape = {dim: count} | dict(start.sizes)
                 began = xr.Variable(start.dims, times.converted(Timeline.of(start)))
@@ -217,6 +216,10 @@ def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
 
 def _units_of(times: Timeline) -> dict[str, str]:
     return {key: times.attrs[key] for key in ("units", "calendar") if key in times.attrs}
+
+
+def _numbers(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: x for key, x in attrs.items() if isinstance(x, Real)}
 
 
 def differing_constants(first: Piece, other: Piece) -> set[str]:
@@ -246,8 +249,11 @@ def in_sequence(pieces: Sequence[Piece]) -> Piece:
         if (dim in variable.dims if first.time_dim else name in first.fields)
     ]
     whole = _joined(pieces, dim, timed)
-    varying = {name for piece in pieces[1:] for name in differing_constants(first, piece)}
-    whole = replace(whole, dataset=whole.dataset.drop_vars(varying))
+    # No file is given the numbers of another. Snapshots are many, so only the last is opened.
+    others = pieces[1:] if first.frames > 1 else pieces[-1:]
+    varying = {name for piece in others for name in differing_constants(first, piece)}
+    whole = replace(whole, dataset=whole.dataset.drop_vars(varying, errors="ignore"))
+    whole.dataset.attrs = {k: x for k, x in whole.dataset.attrs.items() if k not in varying}
     if first.times is None or any(piece.times is None for piece in pieces):
         return whole
     labels, starts, fresh = [], [], []
