@@ -50,5 +50,10 @@ def test_a_wrong_network_is_named(builder, message):
         built(builder)
 
 
+def test_it_has_values_even_where_a_model_is_built_without_any():
+    with torch.device("meta"):
+        assert built(lambda i, o: nn.Conv1d(i, o, 1)).module.weight.is_cpu
+
+
 def test_the_stored_options_name_no_code():
     assert CustomNetwork(builder=nn.Linear).model_dump_json() == '{"name":"custom"}'

@@ -37,17 +37,19 @@ class CustomNetwork(Architecture):
                 "use ec.load(path, network=build) or ec.train(data, network=build)"
             )
         in_channels = channels + condition_channels + 1 + scalars
-        is_built = isinstance(self.builder, nn.Module)
-        module = None if is_built else self.builder(in_channels, channels)
-        if not isinstance(module, nn.Module):
-            raise InputError(
-                "network must be a function build(in_channels, out_channels) "
-                "that returns a torch.nn.Module"
-            )
-        network = ChannelAdapter(module, channels).eval()
-        # Lazy layers get their weights here. In eval mode, running statistics stay as they are.
-        with torch.no_grad():
-            network.checked(torch.zeros(1, in_channels, *shape))
+        # On the meta device, any tensor of the module that a file does not hold would stay empty.
+        with torch.device("cpu"):
+            is_built = isinstance(self.builder, nn.Module)
+            module = None if is_built else self.builder(in_channels, channels)
+            if not isinstance(module, nn.Module):
+                raise InputError(
+                    "network must be a function build(in_channels, out_channels) "
+                    "that returns a torch.nn.Module"
+                )
+            # Lazy layers get their weights here. In eval mode, running statistics do not change.
+            network = ChannelAdapter(module, channels).eval()
+            with torch.no_grad():
+                network.checked(torch.zeros(1, in_channels, *shape))
         return network.train()
 
 
