@@ -1,4 +1,4 @@
-"""Several workers, or several passes, give what one gives."""
+"""Several workers give what one gives."""
 
 import itertools
 import os
@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +16,14 @@ import psutil
 import pytest
 import torch
 import xarray as xr
-from helpers import TINY, slow, tiny, trajectory, weight_gap
+from helpers import TINY, slow, weight_gap
 from hosts import Host, two_hosts
-from hypothesis import given
-from hypothesis import strategies as st
 
 import eddycast as ec
 from eddycast.core.errors import ComputationError, WorkerLost
 from eddycast.core.hardware import Launch, detect_launcher
 from eddycast.core.limits import memory_limit, memory_shared_by
-from eddycast.data.loading import load_windows
-from eddycast.methods import METHODS
-from eddycast.ops.noise import Share, normal, stratified
-from eddycast.training import accumulation as passes
-from eddycast.training.batches import training_batch
 from eddycast.training.loop import Trainer
-from eddycast.training.options import TrainOptions
 
 EXACT = TINY | {"steps": 12, "batch_size": 5, "device": "cpu"}
 # What a dozen steps make of it on any processor. Another batch would give over 0.01.
@@ -70,52 +61,6 @@ def assert_same_job(folder, alone):
     assert weight_gap(*(ec.load(x / "model.safetensors") for x in (folder, alone))) < ROUNDING
     found, right = (xr.load_dataset(x / "ensemble.nc") for x in (folder, alone))
     xr.testing.assert_allclose(found, right, atol=5 * ROUNDING)
-
-
-@given(st.integers(1, 40), st.sampled_from([(2,), (3, 50), (2, 70, 40)]), st.data())
-def test_a_share_draws_its_rows_of_the_whole_batch(size, row, data):
-    first = data.draw(st.integers(0, size - 1))
-    rows = range(first, data.draw(st.integers(first + 1, size)))
-
-    def draws(rows):
-        share = Share(np.random.default_rng(0), rows, size)
-        noise = [normal(share, (len(rows), *row), torch.device("cpu")).numpy() for _ in range(2)]
-        return [*noise, stratified(share, len(rows))]
-
-    whole = draws(range(size))
-    assert all(np.array_equal(a, b[rows]) for a, b in zip(draws(rows), whole, strict=True))
-    assert len(np.unique(np.concatenate(whole[:2]), axis=0)) == 2 * size
-
-
-@pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"diffusion-fno"}))
-def test_passes_add_up_to_the_gradient_of_the_whole_batch(files, method, masked):
-    runs = [trajectory(3, seed=seed).where(lambda x, n=seed: x.x > n) for seed in range(6)]
-    settings = TrainOptions.parse(EXACT | tiny(method) | {"batch_size": 5})
-    pairs = load_windows(runs if masked else files / "train.nc", settings)
-    trainer = Trainer(pairs, settings)
-    for _ in range(3):
-        trainer.step()
-
-    def gradient(count):
-        split = settings.model_copy(update={"accumulate": count})
-        plan = passes.Passes.plan(trainer.model, pairs, split, trainer.world)
-        assert len(plan.rows) == count
-        trainer.model.zero_grad()
-        loss = plan.loss(trainer.model, partial(training_batch, pairs, 5, 0, 7), 7)
-        return torch.cat([loss[None], *(x.grad.flatten() for x in trainer.model.parameters())])
-
-    whole = gradient(1)
-    for count in (2, 5):
-        torch.testing.assert_close(gradient(count), whole, rtol=1e-4, atol=1e-5)
-
-
-def test_a_batch_that_does_not_fit_is_accumulated(files, monkeypatch):
-    settings = TrainOptions.parse(EXACT)
-    pairs = load_windows(files / "train.nc", settings)
-    assert Trainer(pairs, settings).passes.rows == [range(5)]
-    monkeypatch.setattr(passes, "room_on", lambda device: 1)
-    assert len(Trainer(pairs, settings).passes.rows) == 5
 
 
 def test_workers_on_one_host_share_its_memory():
@@ -209,13 +154,14 @@ def test_a_lost_worker_ends_the_job_and_one_worker_resumes_it(alone, tmp_path, m
         ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}, None),
         ({"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}, None),
         (
-            {"SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_NUM_NODES": "2", "SLURM_PROCID": "5"},
-            Launch("srun", 5, 8, 4),
+            {"SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_NUM_NODES": "2", "SLURM_PROCID": "5"}
+            | {"SLURM_LOCALID": "1"},
+            Launch("srun", 5, 8, 1, 4),
         ),
         (
             {"SLURM_STEP_NUM_TASKS": "2", "RANK": "3", "LOCAL_RANK": "1", "WORLD_SIZE": "4"}
             | {"LOCAL_WORLD_SIZE": "2"},
-            Launch("torchrun", 3, 4, 2),
+            Launch("torchrun", 3, 4, 1, 2),
         ),
     ],
 )

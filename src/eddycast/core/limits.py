@@ -1,4 +1,4 @@
-"""How much memory a job may use, and the refusal of jobs that need more."""
+"""A job may use a share of the memory, and is refused if it needs more."""
 
 import os
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ _workers = ContextVar("workers", default=1)
 
 
 def memory_limit() -> float:
+    """Return the bytes that one array of this worker may take."""
     return MEMORY_SHARE * min([min(_shared_caps()) / _workers.get(), *_own_caps()])
 
 
@@ -43,7 +44,7 @@ def size_text(n_bytes: float) -> str:
 
 
 def _own_caps() -> Iterator[int]:
-    """What ulimit leaves to this process."""
+    """Yield the bytes that ulimit leaves to this process."""
     if not psutil.LINUX:
         return
     process = psutil.Process()
@@ -55,7 +56,7 @@ def _own_caps() -> Iterator[int]:
 
 
 def _shared_caps() -> Iterator[int]:
-    """The machine's memory, and on Linux what a container or Slurm allows."""
+    """Yield the machine's memory in bytes, and on Linux what a container or Slurm allows."""
     yield psutil.virtual_memory().total
     if not psutil.LINUX:
         return

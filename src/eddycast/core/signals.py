@@ -1,4 +1,4 @@
-"""What Ctrl-C and SIGTERM do to a running job."""
+"""A running job handles Ctrl-C and SIGTERM."""
 
 import signal
 import threading
@@ -10,7 +10,7 @@ from eddycast.core.errors import Stopped
 
 @contextmanager
 def on_stop(handler: Callable[[int], None]) -> Iterator[None]:
-    """`handler` gets the number of either signal."""
+    """Within the block, call `handler` with the number of either signal."""
     # Python lets only the main thread handle signals.
     in_main = threading.current_thread() is threading.main_thread()
     previous = {
@@ -26,7 +26,7 @@ def on_stop(handler: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def deferred_stop() -> Iterator[list[int]]:
-    """Collects the signals, so that the work in hand can be saved. A second Ctrl-C won't wait."""
+    """Collect the signals, so that the work in hand can be saved. A second Ctrl-C won't wait."""
     received: list[int] = []
 
     def collect(number: int) -> None:

@@ -1,1 +1,1 @@
-"""The workers of one job: how they are started, and what they exchange."""
+"""This package starts the workers of a job, and carries what they exchange."""

@@ -1,106 +1,102 @@
-"""One job on all its workers: those that a launcher started, or those that this process starts.
+"""One job runs on all its workers: those of torchrun or srun, or those that this process starts."""
 
-Fabric's own launcher would run the user's whole script again in each worker, and cannot work in a
-notebook. Here a worker gets only the call.
-"""
-
+import logging
 import os
 import pickle
-import shutil
-import subprocess
+import signal
 import sys
 import tempfile
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
+from unittest.mock import patch
 
 import cloudpickle
 import torch
 
-from eddycast.core.errors import InputError, InputWarning, WorkerLost, is_out_of_memory
+from eddycast.core.errors import InputError, InputWarning, WorkerLost
 from eddycast.core.files import writing
-from eddycast.core.hardware import Hardware, Launch, detect_launcher
+from eddycast.core.hardware import Hardware, detect_launcher
 from eddycast.core.limits import memory_shared_by, require_memory
-from eddycast.distributed.world import FORWARDED_ERRORS, World
+from eddycast.distributed.process_group import join, join_launched, leave
+from eddycast.distributed.world import World
 from eddycast.ops.device import pick_device
 
 T = TypeVar("T")
 
 IDLE_WORKER_BYTES = 2**27
-READY = b"."
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def launch(
     hardware: Hardware, job: Callable[..., T], joins_launch: bool = True, **for_leader: Any
 ) -> T:
-    """The result of `job(world)`, which every worker runs. The leader also gets `for_leader`."""
-    launched = detect_launcher() if joins_launch and hardware.devices != 1 else None
-    if launched:
-        return _as_launched(hardware, launched, job, for_leader)
-    if (hardware.devices or 1) == 1:
+    """Run `job(world)` on every worker, and return this one's result.
+
+    The leader's call also gets `for_leader`. Without `joins_launch`, torchrun and srun are ignored.
+    """
+    if joins_launch and hardware.devices != 1 and (launched := detect_launcher()):
+        world = join_launched(hardware, launched)
+        with memory_shared_by(launched.local_size), ExitStack() as stack:
+            if not world.is_leader:  # the leader gives the warnings
+                stack.enter_context(warnings.catch_warnings(action="ignore", category=InputWarning))
+            result = job(world, **(for_leader if world.is_leader else {}))
+        world.barrier()  # the next line of the user's script may read the output
+        return result
+    if (size := hardware.devices or 1) == 1:
         return job(World(pick_device(hardware.device)), **for_leader)
-    with _leading(hardware, job) as world:
+    _require_devices(hardware, size)
+    with memory_shared_by(size), _local_world(hardware, size, job) as world:
         return job(world, **for_leader)
 
 
-def _as_launched(
-    hardware: Hardware, launched: Launch, job: Callable[..., T], for_leader: dict[str, Any]
-) -> T:
-    if hardware.devices not in (None, launched.on_this_host):
-        raise InputError(f"{launched.by} has started the workers already; leave out --devices")
-    from eddycast.distributed.process_group import join_launched  # Fabric takes a second to import
-
-    world = join_launched(hardware, launched)
-    with memory_shared_by(launched.on_this_host):
-        result = job(world, **for_leader) if world.is_leader else _follow(job, world)
-    world.barrier()  # the next line of the user's script may read the output
-    return result
-
-
 @contextmanager
-def _leading(hardware: Hardware, job: Callable[..., Any]) -> Iterator[World]:
-    size, threads = hardware.devices or 1, torch.get_num_threads()
-    _require_room(hardware, size)
+def _local_world(hardware: Hardware, size: int, job: Callable[..., Any]) -> Iterator[World]:
+    """Lead workers that meet in a private folder, and listen on the loopback interface only."""
+    interfaces = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), LOOPBACK)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eddycast-")))
-        _hand_over(folder / "job", hardware, job)
-        own_threads = max(1, threads // size)
-        helpers = [
-            stack.enter_context(_helper(folder, rank, own_threads)) for rank in range(1, size)
-        ]
-        from eddycast.distributed.process_group import joined_locally, leave
-
-        stack.enter_context(memory_shared_by(size))
-        stack.callback(leave)
-        stack.callback(torch.set_num_threads, threads)
-        torch.set_num_threads(own_threads)
         try:
-            if not all(helper.stdout and helper.stdout.read(1) == READY for helper in helpers):
-                raise WorkerLost("a worker died as it started")
+            with writing(folder / "job"), (folder / "job").open("wb") as file:
+                cloudpickle.dump((hardware, job), file)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(f"other workers cannot get this call: {error}; pass paths") from None
+        store = torch.distributed.FileStore(str(folder / "store"))
+        stack.enter_context(patch.dict(os.environ, interfaces))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(max(1, torch.get_num_threads() // size))
+        workers = _start_workers(folder, size - 1)
+        stack.callback(workers.close, signal.SIGKILL)
+        stack.callback(leave)
+        try:
+            while store.add("ready", 0) < size - 1:
+                if workers.wait(timeout=0.02, period=0.02):
+                    raise WorkerLost("a worker died as it started")
             (folder / "job").unlink()  # it may hold the user's data
-            with joined_locally(hardware, 0, size, folder) as world:
-                yield world
+            yield join(hardware, 0, size, 0, store)
         except WorkerLost as loss:
-            raise _own_error(helpers) or loss from None
+            raise (pickle.loads(store.get("error")) if store.check(["error"]) else loss) from None
 
 
-def _hand_over(path: Path, hardware: Hardware, job: Callable[..., Any]) -> None:
-    try:
-        with writing(path), path.open("wb") as file:
-            cloudpickle.dump((hardware, job), file)
-    except (TypeError, pickle.PicklingError) as error:
-        raise InputError(f"other workers cannot get this call: {error}; pass paths") from None
+def _start_workers(folder: Path, count: int) -> Any:
+    # torch's launcher logs every kill, and on macOS its own import.
+    logging.getLogger("torch.distributed.elastic.multiprocessing").setLevel(logging.CRITICAL)
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, start_processes
+
+    # Given a function in place of a program, torch would run the user's script again in each.
+    program = ("-P", "-m", "eddycast.distributed.worker", folder)
+    arguments = {index: (*program, index + 1, os.getpid()) for index in range(count)}
+    path, threads = os.pathsep.join(sys.path), str(torch.get_num_threads())
+    variables = {index: {"PYTHONPATH": path, "OMP_NUM_THREADS": threads} for index in arguments}
+    with ThreadPoolExecutor() as pool:  # on the main thread it would take over Ctrl-C for good
+        options = (arguments, variables, DefaultLogsSpecs(os.devnull))
+        return pool.submit(start_processes, "worker", sys.executable, *options).result()
 
 
-def _follow(job: Callable[..., T], world: World) -> T:
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the leader gives them
-        return job(world)
-
-
-def _require_room(hardware: Hardware, size: int) -> None:
+def _require_devices(hardware: Hardware, size: int) -> None:
     device = pick_device(hardware.device)
     if torch.distributed.is_initialized():
         raise InputError("this process is a worker of another job; leave out --devices")
@@ -109,66 +105,3 @@ def _require_room(hardware: Hardware, size: int) -> None:
     if device.type == "cuda" and size > torch.cuda.device_count():
         raise InputError(f"this host has {torch.cuda.device_count()} GPUs; lower --devices")
     require_memory(size * IDLE_WORKER_BYTES, f"starting {size} workers", "lower --devices")
-
-
-@contextmanager
-def _helper(folder: Path, rank: int, threads: int) -> Iterator[subprocess.Popen[bytes]]:
-    code = f"from {__name__} import assist; assist({str(folder)!r}, {rank})"
-    settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": str(threads)}
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", code],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | settings,
-        start_new_session=True,  # Ctrl-C goes to the leader alone, which stops the others
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def _own_error(helpers: Sequence[subprocess.Popen[bytes]]) -> Exception | None:
-    """The error with which one of the `helpers` ended, if it said any."""
-    for helper in helpers:
-        helper.kill()
-    said = [helper.communicate()[0].removeprefix(READY) for helper in helpers]
-    return next((pickle.loads(text) for text in said if text), None)
-
-
-def assist(path: str, rank: int) -> None:
-    """The whole life of a worker that another process started."""
-    folder, replies = Path(path), _private_output()
-    watcher = threading.Thread(target=_end_with_leader, args=[folder], daemon=True)
-    watcher.start()
-    from eddycast.distributed.process_group import joined_locally
-
-    with suppress(KeyboardInterrupt, BrokenPipeError):  # the leader knows of these
-        try:
-            hardware, job = pickle.loads((folder / "job").read_bytes())
-            replies.write(READY)
-            size = hardware.devices
-            with memory_shared_by(size), joined_locally(hardware, rank, size, folder) as world:
-                _follow(job, world)
-        except WorkerLost:
-            watcher.join(1)  # if it was the leader, let the watcher clear up
-        except FORWARDED_ERRORS as error:
-            replies.write(pickle.dumps(error))
-        except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
-                raise
-            replies.write(pickle.dumps(MemoryError(f"worker {rank} ran out of memory")))
-    os._exit(0)
-
-
-def _private_output() -> IO[bytes]:
-    """Standard output is kept for replies, and what the job prints goes to standard error."""
-    replies = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)
-    return replies
-
-
-def _end_with_leader(folder: Path) -> None:
-    os.read(0, 1)  # the pipe closes when the leader ends, however it does
-    shutil.rmtree(folder, ignore_errors=True)
-    os._exit(1)

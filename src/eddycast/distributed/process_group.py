@@ -1,18 +1,12 @@
-"""A process joins its world through Lightning Fabric."""
+"""A process joins the process groups of its job."""
 
 import atexit
-import logging
 import os
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
 from datetime import timedelta
-from pathlib import Path
+from unittest.mock import patch
 
 import torch
-from lightning_fabric import Fabric
-from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
-from lightning_fabric.strategies import DDPStrategy
 from torch import distributed
 
 from eddycast.core.errors import InputError
@@ -20,32 +14,33 @@ from eddycast.core.hardware import Hardware, Launch
 from eddycast.distributed.world import World, detect_lost_worker
 from eddycast.ops.device import pick_device
 
-# Workers on one host connect only once all are running, so they never wait long for it.
-LOCAL_TIMEOUT = timedelta(minutes=2)
+
+def join(
+    hardware: Hardware, rank: int, size: int, local_rank: int, store: distributed.Store | None
+) -> World:
+    """Connect to the other workers, through the `store` or else MASTER_ADDR and MASTER_PORT."""
+    device, timeout = pick_device(hardware.device), timedelta(seconds=hardware.timeout)
+    if device.type == "cuda":
+        if device.index is None:  # Slurm may show each task only its own GPU
+            device = torch.device("cuda", local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    with detect_lost_worker():
+        if not distributed.is_initialized():
+            backend = distributed.get_default_backend_for_device(device)
+            distributed.init_process_group(backend, None, timeout, size, rank, store)
+        return World(device, rank, size, distributed.new_group(timeout=timeout, backend="gloo"))
 
 
 def join_launched(hardware: Hardware, launch: Launch) -> World:
-    """The connection lasts as long as the process, since a launcher's store serves only one."""
-    if launch.size % launch.on_this_host:
+    """Join the workers of torchrun or srun until exit, since their store serves only once."""
+    if hardware.devices not in (None, launch.local_size):
+        raise InputError(f"{launch.by} has started the workers already; leave out --devices")
+    if launch.size % launch.local_size:
         raise InputError(f"have {launch.by} start the same number of workers on every host")
     if not distributed.is_initialized():
         atexit.register(leave)
-    is_slurm = launch.by == "srun"
-    with _environment({"SLURM_NTASKS_PER_NODE": str(launch.on_this_host)} if is_slurm else {}):
-        return _join(hardware, launch)
-
-
-@contextmanager
-def joined_locally(hardware: Hardware, rank: int, size: int, folder: Path) -> Iterator[World]:
-    """Workers find each other in a private `folder`, and listen on the loopback interface only."""
-    ranks = dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)) | {"WORLD_SIZE": str(size)}
-    interfaces = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), _loopback())
-    with _environment(ranks | interfaces | {"GROUP_RANK": "0"}):
-        backend = distributed.get_default_backend_for_device(pick_device(hardware.device))
-        store = distributed.FileStore(str(folder / "store"), size)
-        with detect_lost_worker():
-            distributed.init_process_group(backend, None, LOCAL_TIMEOUT, size, rank, store)
-        yield _join(hardware, Launch("torchrun", rank, size, size))
+    with patch.dict(os.environ, _slurm_address() | dict(os.environ)):
+        return join(hardware, launch.rank, launch.size, launch.local_rank, None)
 
 
 def leave() -> None:
@@ -53,44 +48,9 @@ def leave() -> None:
         distributed.destroy_process_group()
 
 
-def _join(hardware: Hardware, launch: Launch) -> World:
-    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-    threads, timeout = torch.get_num_threads(), timedelta(seconds=hardware.timeout)
-    with warnings.catch_warnings(action="ignore"):  # they advise on Fabric's own arguments
-        cluster = SLURMEnvironment(False) if launch.by == "srun" else TorchElasticEnvironment()
-        device = pick_device(hardware.device)
-        if device.type == "cuda" and device.index is None:
-            # Slurm may show each task only its own GPU.
-            device = torch.device("cuda", cluster.local_rank() % torch.cuda.device_count())
-        strategy = DDPStrategy(
-            parallel_devices=[device] * launch.on_this_host,
-            cluster_environment=cluster,
-            timeout=timeout,
-        )
-        fabric = Fabric(
-            accelerator=device.type,
-            strategy=strategy,
-            devices=launch.on_this_host,
-            num_nodes=launch.size // launch.on_this_host,
-        )
-        with detect_lost_worker():
-            fabric.launch()
-            hosts = distributed.new_group(timeout=timeout, backend="gloo")
-    torch.set_num_threads(threads)  # Fabric would divide cores that are this worker's already
-    return World(device, launch.rank, launch.size, hosts)
-
-
-def _loopback() -> str:
-    return "lo0" if os.uname().sysname == "Darwin" else "lo"
-
-
-@contextmanager
-def _environment(changes: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+def _slurm_address() -> dict[str, str]:
+    """Return the step's first host (gpu07 of `gpu[07-09],cpu1`), and a port of the step's own."""
+    hosts = re.sub(r"\[(\d+).*?\]", r"\1", os.environ.get("SLURM_STEP_NODELIST", "127.0.0.1"))
+    job, step = (int(os.environ.get(f"SLURM_{name}_ID", 0)) for name in ("JOB", "STEP"))
+    port = 15000 + (101 * job + step) % 15000  # below those that the kernel hands out
+    return {"MASTER_ADDR": hosts.split(",")[0], "MASTER_PORT": str(port)}

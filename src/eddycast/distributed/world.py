@@ -1,4 +1,4 @@
-"""The workers of one job, and their collective operations.
+"""The workers of one job exchange tensors and objects through collective operations.
 
 Every worker makes the same calls in the same order. A world of one needs no process group.
 """
@@ -23,7 +23,7 @@ FORWARDED_ERRORS = (InputError, ComputationError, OSError)
 
 @dataclass(frozen=True)
 class World:
-    """One worker's place in a job, and its means of exchange with the other workers."""
+    """A world holds one worker's place in a job, and its means of exchange with the others."""
 
     device: torch.device
     rank: int = 0
