@@ -3,6 +3,7 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+exclude_docs: "*.py*"
 extra_css: [style.css]
 validation:
   anchors: warn
@@ -20,6 +21,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [docs/griffe_keywords.py]
             heading_level: 3
             members_order: source
             separate_signature: true

@@ -46,6 +46,7 @@ BAD_INPUT = [
     ("train train.nc -o out --device abacus", "not available"),
     ("train other.nc -o out --symmetries shift:x", "needs a periodic axis"),
     ("train train.nc", "--output"),
+    ("train train.nc -o out --anchors 3", "need --method momentum"),
     ("sample model.safetensors other.nc -o out", "its grid is y 6 × x 8, not y 16 × x 16"),
     ("sample test.nc test.nc -o out", "not an eddycast model"),
     ("sample model.safetensors test.nc -o ensemble.nc", "--force"),
@@ -131,11 +132,11 @@ def test_flags_beat_set_and_set_beats_the_config_file(tmp_path):
 
 
 def test_help_does_not_wait_for_torch():
-    code = "import sys, eddycast.cli as c; c.main(['--help']); sys.exit('torch' in sys.modules)"
+    code = "import sys, eddycast.cli as c; c.main(); sys.exit('torch' in sys.modules)"
     result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        [sys.executable, "-c", code, "train", "--help"], capture_output=True, text=True, check=True
     )
-    assert "simulate" in result.stdout
+    assert "gradient accumulation" in " ".join(result.stdout.split())
 
 
 def test_the_demo_in_miniature_beats_climatology(tmp_path, run):

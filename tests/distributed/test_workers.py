@@ -141,7 +141,7 @@ def test_a_lost_worker_ends_the_job_and_one_worker_resumes_it(alone, tmp_path, m
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "step", losing_step)
-        with pytest.raises(WorkerLost, match=r"a worker died.*step 10; carry on with --resume"):
+        with pytest.raises(WorkerLost, match=r"a worker died.*step 10; carry on with resume=True"):
             ec.train(alone / "train.nc", output=output, devices=2, timeout=30, **EXACT)
     assert set(psutil.Process().children()) == before
     resumed = ec.train(alone / "train.nc", output=output, resume=True, device="cpu")
@@ -173,7 +173,7 @@ def test_a_launcher_is_known_by_its_variables(monkeypatch, variables, expected):
 def test_under_a_launcher_one_device_means_alone(monkeypatch, run, tmp_path):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
     assert ec.simulate("shear-layer", samples=2, size=8, devices=1).sizes["sample"] == 2
-    with pytest.raises(ec.InputError, match="leave out --devices"):
+    with pytest.raises(ec.InputError, match="leave out `devices`"):
         ec.simulate("shear-layer", samples=2, size=8, devices=3)
     assert "cannot be split by srun" in run("demo", "-o", tmp_path)[2]
 

@@ -134,9 +134,9 @@ def test_forecasts_are_scored_at_their_valid_times():
 
 
 def test_a_lone_run_says_where_it_starts(model):
-    with pytest.warns(ec.InputWarning, match="last frame, at time 11.*--start 0"):
+    with pytest.warns(ec.InputWarning, match="last frame, at time 11.*start=0"):
         drawn = model.sample(trajectory(), members=2)
-    with pytest.raises(ec.InputError, match="earlier --start"):
+    with pytest.raises(ec.InputError, match="earlier `start`"):
         ec.evaluate(drawn, trajectory())
 
 

@@ -64,7 +64,7 @@ def test_nameless_axes_are_refused_with_the_option_that_settles_them(tmp_path, n
     WRITERS[name](
         tmp_path / name, {"u": RUNS, "t": 0.5 * np.arange(5), "Re": np.array([10.0, 30, 90])}
     )
-    with pytest.raises(ec.InputError, match=f"--dims {DIMS}"):
+    with pytest.raises(ec.InputError, match=f'dims="{DIMS}"'):
         ec.inspect(tmp_path / name)
     found = ec.inspect(tmp_path / name, dims=DIMS)
     assert (found["pairs"], found["time_step"], found["parameters"]) == (
@@ -86,7 +86,7 @@ def test_vectors_of_distinct_lengths_settle_the_axes(tmp_path, name):
 def test_equal_lengths_settle_nothing(tmp_path):
     axes = {"x": np.arange(6.0), "y": np.arange(6.0), "t": np.arange(5.0)}
     np.savez(tmp_path / "a.npz", u=RUNS[0, ..., :6], **axes)
-    with pytest.raises(ec.InputError, match="--dims time,y,x"):
+    with pytest.raises(ec.InputError, match='dims="time,y,x"'):
         ec.inspect(tmp_path / "a.npz")
 
 
@@ -141,7 +141,7 @@ def test_a_group_for_each_step_is_one_run(tmp_path):
 
 def test_a_short_nameless_axis_is_not_taken_for_space():
     data = trajectory().expand_dims(k=2, axis=1)
-    with pytest.raises(ec.InputError, match="--dims time,channel,y,x or --dims time,k,y,x"):
+    with pytest.raises(ec.InputError, match='dims="time,channel,y,x" or dims="time,k,y,x"'):
         ec.inspect(data)
     assert list(ec.inspect(data, dims="time,channel,y,x")["fields"]) == ["u_0", "u_1"]
 

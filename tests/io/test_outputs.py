@@ -112,7 +112,7 @@ def test_force_spares_a_folder_that_is_no_store_or_holds_an_input(files, model, 
     (store / ".zgroup").write_text("{}")
     with pytest.raises(ec.InputError, match="holds the input"):
         model.sample(source, output=store, force=True)
-    with pytest.raises(ec.InputError, match="--force"):
+    with pytest.raises(ec.InputError, match="force=True"):
         model.sample(files / "test.nc", output=store)
     assert os.path.exists(source)
 
@@ -220,7 +220,7 @@ def test_resuming_a_finished_run_leaves_its_model(tmp_path, data, options):
     for again in (job, partial(job, force=True), partial(ec.train, output=path, resume=True)):
         with pytest.warns(ec.InputWarning, match="finished already, after 2 steps"):
             assert same_weights(again(data), first)
-    with pytest.raises(ec.InputError, match=r"had steps=2; .* --force"):
+    with pytest.raises(ec.InputError, match=r"had steps=2; .* force=True"):
         job(data, steps=3)
     with pytest.raises(ec.InputError, match="had other data"):
         job(data + 1)

@@ -80,14 +80,14 @@ def test_arrays_are_joined_only_as_told(tmp_path):
     frames = trajectory().u.values
     for name in ("ux", "uy"):
         np.save(tmp_path / f"{name}.npy", frames)
-    with pytest.raises(ec.InputError, match="--split run or --split variable"):
+    with pytest.raises(ec.InputError, match='split="run" or split="variable"'):
         ec.inspect(tmp_path, dims="time,y,x")
     assert list(ec.inspect(tmp_path, dims="time,y,x", split="variable")["fields"]) == ["ux", "uy"]
     assert ec.inspect(tmp_path, dims="time,y,x", split="run")["runs"] == 2
 
     for index, frame in enumerate(frames):
         np.save(tmp_path / f"frame{index}.npy", frame)
-    with pytest.raises(ec.InputError, match="--split time"):
+    with pytest.raises(ec.InputError, match='split="time"'):
         ec.inspect(tmp_path / "frame*", dims="y,x")
     assert ec.inspect(tmp_path / "frame*", dims="y,x", split="time")["pairs"] == 11
 

@@ -15,8 +15,9 @@ from PIL import Image
 from prdc import compute_prdc
 
 import eddycast as ec
+from eddycast.evaluation.options import SampleScoring
 from eddycast.evaluation.sample_floors import coverage_floor, sliced_floor
-from eddycast.evaluation.samples import SampleReference, SampleScoring
+from eddycast.evaluation.samples import SampleReference
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import read
 from eddycast.methods import METHODS
@@ -79,10 +80,10 @@ def test_each_image_format_gives_its_pixels(tmp_path):
     np.testing.assert_array_equal(pixels(tmp_path / "folder"), IMAGES)
 
     Image.fromarray(np.full((40, 60), 257 * 99, np.uint16)).save(tmp_path / "folder" / "wide.png")
-    with pytest.raises(ec.InputError, match=r"wide.png: it is 60 × 40.*--grid"):
+    with pytest.raises(ec.InputError, match=r"wide.png: it is 60 × 40.*grid="):
         pixels(tmp_path / "folder")
     assert (pixels(tmp_path / "folder", grid=(16, 8))[-1] == np.full((3, 8, 16), 99)).all()
-    with pytest.raises(ec.InputError, match="--unconditional"):
+    with pytest.raises(ec.InputError, match="unconditional=True"):
         quick(tmp_path / "cifar")
 
 

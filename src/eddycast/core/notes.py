@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from eddycast.core.errors import InputWarning
+from eddycast.core.errors import InputWarning, naming_flags
 
 
 @contextmanager
@@ -24,7 +24,8 @@ def noting_warnings(paths: Iterable[Path]) -> Iterator[list[str]]:
     finally:
         for each in caught:
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
-    texts = [str(each.message) for each in caught if issubclass(each.category, InputWarning)]
+    with naming_flags():  # so that a command and its call write the same file
+        texts = [str(each.message) for each in caught if issubclass(each.category, InputWarning)]
     folders = {os.path.join(x, "") for path in paths for x in path.parents} if texts else set()
     longest_first = "|".join(map(re.escape, sorted(folders - {os.sep}, key=len, reverse=True)))
     lines = (re.sub(rf"(?<![\w/])({longest_first})", "", text) for text in texts)

@@ -1,7 +1,7 @@
 """The base of every group of options, and the types that they share."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -15,7 +15,7 @@ def split_commas(value: Any) -> Any:
 
 
 def listed(value: Any) -> Any:
-    """A lone value stands for a list of one."""
+    """Return `value` if it is a list of some kind, and otherwise a list of it alone."""
     return (
         value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
     )
@@ -23,13 +23,18 @@ def listed(value: Any) -> Any:
 
 CommaSeparated = BeforeValidator(lambda value: listed(split_commas(value)))
 Names = Annotated[tuple[str, ...], CommaSeparated]
-Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Seed = Annotated[
+    int, Field(ge=0, lt=2**63, description="All random draws follow this seed, by default 0.")
+]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class Options(BaseModel):
-    """Immutable, validated settings. An unknown name is an error."""
+    """Options are immutable and validated. An unknown name is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -54,8 +59,12 @@ class Options(BaseModel):
             raise InputError(f"bad option {name}={first['input']!r:.60}: {reason}") from None
 
 
+Choice = str | dict[str, Any] | Options
+"""A method, network or sampler is given by name, or by its settings with an optional `name`."""
+
+
 def chosen_from(table: Mapping[str, type[Options]], kind: str) -> BeforeValidator:
-    """Accepts a name from `table`, or a mapping of that entry's options with an optional `name`.
+    """Accept a name from `table`, or a mapping of that entry's options with an optional `name`.
 
     Without a name, the table's first entry is meant.
     """
@@ -71,14 +80,14 @@ def chosen_from(table: Mapping[str, type[Options]], kind: str) -> BeforeValidato
 
 
 def name_in(choice: Any) -> Any:
-    """The name in a value that `chosen_from` accepts, or None if it has none."""
+    """Return the name in a value that `chosen_from` accepts, or None if it has none."""
     if isinstance(choice, Mapping):
         return choice.get("name")
     return choice if isinstance(choice, str) else getattr(choice, "name", None)
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` updated by `changes`, table by table. None changes nothing."""
+    """Return `base` updated by `changes`, table by table. None changes nothing."""
     result = dict(base)
     for key, value in changes.items():
         sides = result.get(key), value

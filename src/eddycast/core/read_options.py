@@ -10,14 +10,14 @@ GridSizes = Annotated[tuple[Annotated[int, Field(ge=2, le=8192)], ...], CommaSep
 
 
 class ReadOptions(Options):
-    """What files cannot say about themselves. A model remembers these."""
+    """These say what files cannot say about themselves. A model remembers them."""
 
     dims: Names | None = None
-    """What each axis of the fields is, in stored order."""
+    """Name the stored axes in order, such as `sample,time,y,x,channel`, if the file does not."""
     split: Literal["run", "time", "variable"] | None = None
-    """What differs between files that do not show it."""
+    """The files differ by `run`, `time` or `variable`. Say so if they do not show it."""
     grid: GridSizes | None = None
-    """The cells along x, y and z onto which a mesh or an image is resampled."""
+    """Resample a mesh or images onto this many cells along x, y and z, such as `128,64`."""
 
     def reading(self) -> "ReadOptions":
         return ReadOptions(dims=self.dims, split=self.split, grid=self.grid)

@@ -2,37 +2,33 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from eddycast.core.errors import InputError, about, unknown
-from eddycast.core.hardware import Hardware
 from eddycast.core.layout import CONSTRAINTS, Layout
-from eddycast.core.options import Names, Seed, listed
 from eddycast.core.read_options import ReadOptions
 from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import BASELINES, Baselines
 from eddycast.evaluation.details import Details, most_members
 from eddycast.evaluation.intervals import intervals
 from eddycast.evaluation.leads import Leads, dependence_of, shared_scores
-from eddycast.evaluation.matching import Match, MatchBy, Matching, match_cases
+from eddycast.evaluation.matching import Match, Matching, match_cases
+from eddycast.evaluation.options import EvaluateOptions
 from eddycast.evaluation.physics import holding
 from eddycast.evaluation.quantities import (
-    Custom,
     default_quantities,
     distributions,
     users_quantities,
 )
 from eddycast.evaluation.remarks import remarks
-from eddycast.evaluation.samples import SampleScoring
 from eddycast.evaluation.scores import Scorer, summarize
 from eddycast.evaluation.verdict import Verdict
-from eddycast.io.options import ConstraintOptions, DataOptions
+from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source, read, read_all
 from eddycast.io.runs import Run, file_names, runs_of
 from eddycast.io.series import Series
@@ -41,24 +37,6 @@ from eddycast.metrics import FIELD_METRICS, METRICS, SKILL_METRICS
 BY_LEAD = {"crps": METRICS["crps"], **SKILL_METRICS}
 FULLY_SCORED = ("persistence", "climatology")
 """The other baselines get only the scores of `BY_LEAD`."""
-
-
-class EvaluateOptions(ReadOptions, ConstraintOptions, SampleScoring, Hardware):
-    """Those of `ReadOptions` describe the reference and the climatology."""
-
-    fields: Names | None = None
-    unconditional: bool = False
-    """Compare them as sets of samples. Images, points and eddycast's samples need no flag."""
-    match: MatchBy = "content"
-    """With `order`, the k-th case belongs to the reference's k-th run, whatever each holds."""
-    details: bool = True
-    """Without them there are only the scores, several times sooner."""
-    quantities: Annotated[
-        tuple[str, ...] | dict[str, str | Custom],
-        BeforeValidator(lambda x: x if isinstance(x, Mapping) else listed(x)),
-    ] = ()
-    seed: Seed = 0
-    """For the noise floor's splits, the verdict's tests and the baselines' members."""
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from eddycast.core.errors import InputError
-from eddycast.ops.device import Precision, pick_dtype
+from eddycast.core.options import Precision
+from eddycast.ops.device import pick_dtype
 
-DEFAULT_MODEL = "facebook/dinov2-small"
 BATCH_PIXELS = 2**19
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from eddycast.core.layout import Layout
 from eddycast.evaluation.angles import periods_of, unwrapped
 from eddycast.evaluation.identity import Identities
 from eddycast.evaluation.members import Members
+from eddycast.evaluation.options import MatchBy
 from eddycast.io.runs import Run, name_of, runs_of
 from eddycast.io.series import Series, is_present
 from eddycast.io.timeline import Timeline
 
-MatchBy = Literal["content", "order"]
 # A first frame is the start, and no forecast, if its error is under this share of the second's.
 START_ERROR = 0.2
 

@@ -7,32 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from eddycast.core.errors import InputError
-from eddycast.core.options import Options
 from eddycast.distributed.world import World
-from eddycast.evaluation.features import DEFAULT_MODEL, ImageFeatures
+from eddycast.evaluation.features import ImageFeatures
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
+from eddycast.evaluation.options import SampleScoring
 from eddycast.evaluation.sample_floors import coverage_floor, frechet_floor, sliced_floor
 from eddycast.evaluation.scores import CaseScores, Scorer
 from eddycast.io.series import Series, is_present
 from eddycast.metrics import METRICS, distributions
-from eddycast.ops.device import Precision
 from eddycast.ops.noise import Stream, keyed_rng
-
-MOST_SAMPLES = 100_000
-
-
-class SampleScoring(Options):
-    features: str = DEFAULT_MODEL
-    feature_size: int = Field(224, ge=14, le=2048)
-    """Images are scaled to this many pixels a side."""
-    feature_precision: Precision = "float32"
-    reference_size: int = Field(10_000, ge=4, le=MOST_SAMPLES)
-    """At most this many real samples are compared with."""
 
 
 def some_frames(everything: Sequence[Series], most: int, seed: int) -> np.ndarray:

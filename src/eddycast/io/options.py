@@ -20,51 +20,69 @@ def _number_or_all(value: object) -> object:
 
 
 class ConstraintOptions(Options):
-    """Each overrides what the file declares. See `Layout`."""
+    """Each of these constraints overrides what the file declares."""
 
     conserved: Names | None = None
+    """The total of each of these fields is conserved. By default the file says which."""
     divergence_free: Names | None = None
+    """These x, y and z components have no divergence. By default the file says which."""
     positive: Names | None = None
+    """These fields are never negative. By default the file says which."""
     gas: Names | None = None
+    """These fields are the density, momenta and total energy of a gas, whose density and pressure
+    are positive. By default the file says which."""
 
 
-class DataOptions(ReadOptions, ConstraintOptions):
+class DataOptions(ConstraintOptions, ReadOptions):
     unconditional: bool = False
-    """Every frame is a sample, and nothing is given."""
+    """Treat every point, image or frame as a sample of its own, with no inputs."""
     fields: Names | None = None
+    """Predict these variables, such as `ux,uy`. By default they are all those with a time axis
+    and the most dimensions."""
     inputs: Names | None = None
-    """The fields that are given. By default those that are learned."""
+    """Condition on these variables. By default they are those that are predicted."""
     static: Names | None = None
+    """Condition on these fields with no time axis, such as terrain. By default all are used."""
     parameters: Names | None = None
+    """Condition on these numbers, of which a run has one each. By default they are all that differ
+    between runs."""
     lead: Annotated[
         Annotated[int, Field(ge=0)] | Literal["all"] | None, BeforeValidator(_number_or_all)
     ] = None
-    """In stored steps. By default 1, or 0 if the inputs and outputs are different data."""
+    """Predict this many stored time steps ahead, or with `all` any number. By default it is 1, or
+    0 if the inputs and outputs are different data."""
     max_lead: int | None = Field(None, ge=1)
+    """With --lead all, predict at most this many steps ahead."""
     history: int = Field(1, ge=1, le=64)
+    """Condition on this many past frames, one lead time apart."""
     frames: str = ":"
+    """Use only these frames of each run, written as Python slices such as `:200`. By default
+    all are used."""
     periodic: Names | None = None
-    """Overrides the file. Empty for no periodic axis."""
+    """These axes are periodic, such as `y,x`, or none if empty. By default the file says which."""
     symmetries: Names | None = None
-    """Overrides the file. Empty for no augmentation."""
+    """Augment the data by these symmetries, such as `shift:x,mirror:y:uy`, or by none if empty.
+    By default the file says which."""
     laws: bool = True
-    """Enforce the laws that the file declares."""
+    """Enforce the physical constraints that are declared."""
     memory: float | None = Field(None, ge=0)
-    """The GiB of data to hold in memory. More than that is read from a copy in `scratch`."""
+    """Hold at most this many GiB of data in memory, by default a third of the job's. Larger data
+    is read from a scratch file."""
     scratch: str | None = None
+    """The scratch file lies in this folder. By default it lies beside the output."""
 
     @model_validator(mode="after")
     def _leads_fit(self) -> Self:
         if self.max_lead and self.lead != "all":
-            raise InputError("max_lead needs --lead all")
+            raise InputError("--max-lead needs --lead all")
         given = self.inputs or self.static or self.parameters or self.history > 1
         if self.unconditional and (given or self.lead):
-            raise InputError("an --unconditional model is given nothing; drop the other options")
+            raise InputError("with --unconditional a model has no inputs; drop the other options")
         return self
 
 
 def pick_frames(text: str, count: int, option: str) -> np.ndarray:
-    """The frame indices meant by Python-style indices and slices, such as `0,5` or `-40:`."""
+    """Return the frame indices meant by Python indices and slices, such as `0,5` or `-40:`."""
     frames = np.arange(count)
     picked = []
     for part in text.replace(" ", "").split(","):

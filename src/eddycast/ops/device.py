@@ -5,15 +5,15 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from eddycast.core.errors import InputError
+from eddycast.core.options import Precision
 
-Precision = Literal["auto", "float32", "bfloat16"]
 Table = TypeVar("Table")
 
 

@@ -1,45 +1,16 @@
-"""What to simulate."""
+"""A flow's parameters, told apart from the options of `simulate`."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from eddycast.core.errors import InputError, unknown
-from eddycast.core.hardware import Hardware
-from eddycast.core.options import Seed, split_commas
+from eddycast.core.options import split_commas
+from eddycast.solvers.options import SimulateOptions
 
-MAX_RUNS = 10**7
 # Past these, the number of time steps makes a run hopeless.
 PARAMETER_LIMITS = {"end_time": (1e-9, 1e4), "viscosity": (0.0, 1.0), "density_ratio": (1e-4, 1e4)}
-
-
-class SimulateOptions(Hardware):
-    samples: int | None = Field(None, ge=1, le=MAX_RUNS)
-    cases: int | None = Field(None, ge=1)
-    members: int | None = Field(None, ge=1)
-    radius: float | None = Field(None, ge=0)
-    shift: bool = False
-    snapshots: int = Field(2, ge=2, le=100_000)
-    size: int | None = Field(None, ge=8, le=4096)
-    solver_size: int | None = Field(None, ge=8, le=4096)
-    path: Literal["auto", "torch"] = "auto"
-    """By default the compiled path serves CPUs, and the torch path every other device."""
-    seed: Seed = 0
-
-    @model_validator(mode="after")
-    def _one_kind_of_file(self) -> Self:
-        pairs = self.samples and (self.cases, self.members, self.radius) == (None, None, None)
-        ensembles = self.cases and self.members and not self.samples
-        if not (pairs or ensembles):
-            raise InputError(
-                "give either --samples for training data, "
-                "or --cases and --members (and perhaps --radius) for reference ensembles"
-            )
-        if (self.cases or 1) * (self.members or 1) > MAX_RUNS:
-            raise InputError(f"one file may hold {MAX_RUNS:,} runs; ask for fewer")
-        return self
 
 
 Range = tuple[float, float]

@@ -8,7 +8,8 @@ import torch
 from eddycast.core.errors import InputError
 from eddycast.data.frames import frame_digests
 from eddycast.data.windows import TrainingWindows
-from eddycast.evaluation.samples import SampleReference, SampleScoring, some_frames
+from eddycast.evaluation.options import SampleScoring
+from eddycast.evaluation.samples import SampleReference, some_frames
 from eddycast.inference.sampling import SampleOptions
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import read, read_all

@@ -9,9 +9,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from eddycast.core.errors import InputError
 from eddycast.core.hardware import Hardware
-from eddycast.core.options import CommaSeparated, Options, Seed, listed, merged, split_commas
-from eddycast.evaluation.samples import SampleScoring
-from eddycast.ops.device import Precision
+from eddycast.core.options import (
+    CommaSeparated,
+    Options,
+    Precision,
+    Seed,
+    listed,
+    merged,
+    split_commas,
+)
+from eddycast.evaluation.options import SampleScoring
 
 
 def _named_tables(value: Any) -> Any:

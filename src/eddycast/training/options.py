@@ -1,77 +1,29 @@
-"""Everything that decides a training run."""
+"""Everything that decides a training run, with presets applied and defaults filled in."""
 
 import math
-import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from eddycast.core.errors import InputError
-from eddycast.core.hardware import HARDWARE, Hardware
-from eddycast.core.options import Options, Seed, merged
-from eddycast.io.options import DataOptions
+from eddycast.core.hardware import HARDWARE
+from eddycast.core.options import merged
 from eddycast.methods import Method
 from eddycast.model.model import ModelOptions, method_name
 from eddycast.networks import Architecture
-from eddycast.ops.device import Precision
+from eddycast.training.keywords import DEFAULT_MINUTES, TrainKeywords
+from eddycast.training.keywords import Schedule as Schedule
 from eddycast.training.presets import with_paper_settings, with_unconditional_settings
 
-DEFAULT_MINUTES = 3.0
 PLACEMENT = HARDWARE | {"accumulate", "memory", "scratch", "log"}
-"""The options that say where a run happens, and change its result only by rounding."""
-MAX_STEPS, MAX_MINUTES = 10**9, 10**6
-StepCount = Annotated[int, Field(ge=1, le=MAX_STEPS)]
-Schedule = Literal["linear", "cosine"]
+"""These options say where a run happens, and change its result only by rounding."""
 
 
-def _as_text(path: Any) -> Any:
-    return os.fspath(path) if isinstance(path, os.PathLike) else path
-
-
-class PriorOptions(Options):
-    """Where the training of a method's frozen network differs from that of its main one."""
-
-    share: float = Field(0.25, gt=0, lt=1)
-    """Its share of the minutes, or of the steps of both networks together."""
-    steps: StepCount | None = None
-    planned_steps: StepCount | None = None
-    learning_rate: float | None = Field(None, gt=0)
-
-
-class TrainOptions(DataOptions, ModelOptions, Hardware):
-    preset: Literal["paper"] | None = None
-    start_from: Annotated[str | None, BeforeValidator(_as_text)] = None
-    """A model to fine-tune."""
-    steps: StepCount | None = None
-    minutes: float | None = Field(None, gt=0, le=MAX_MINUTES)
-    planned_steps: StepCount | None = None
-    """The length that the learning rate is laid out for, to repeat a run that ran out of time."""
-    pairs: int | None = Field(None, ge=1)
-    """Train on this many of the pairs that are not held out."""
+class TrainOptions(ModelOptions, TrainKeywords):
     batch_size: int = Field(default=None, ge=1, le=65536, validate_default=True)
-    """The pairs of one step, on all workers together. By default the method's own."""
-    accumulate: int | None = Field(None, ge=1)
-    """The passes in which a worker takes its part of a batch. By default as few as fit."""
-    optimizer: Literal["muon", "adamw", "adam"] = "muon"
     learning_rate: float = Field(default=None, gt=0, validate_default=True)
-    """By default the network's own."""
     muon_rate: float = Field(default=None, gt=0, validate_default=True)
-    schedule: Schedule = "linear"
-    average_decay: float | None = Field(None, ge=0, lt=1)
-    """A fixed decay for the averaged weights. By default it follows the run's length."""
-    prior: PriorOptions = Field(default_factory=PriorOptions)
-    linear: bool = True
-    """For a few long runs: learn what a linear forecast leaves, if that does better held out."""
-    calibrate: bool = True
-    validation: float = Field(0.1, ge=0, le=0.5)
-    precision: Precision = "auto"
-    seed: Seed = 0
-    log: Annotated[str | None, BeforeValidator(_as_text)] = None
-    """A CSV file that gets the losses and validation scores as training goes.
-
-    By default it is OUTPUT.log.csv.
-    """
 
     @model_validator(mode="before")
     @classmethod
@@ -114,12 +66,12 @@ class TrainOptions(DataOptions, ModelOptions, Hardware):
         return self
 
     def own_minutes(self) -> float:
-        """The main network's part of a budget in time."""
+        """Return the main network's part of a budget in time."""
         share = self.prior.share if self.method.frozen_predictor() and not self.start_from else 0.0
         return (self.minutes or DEFAULT_MINUTES) * (1 - share)
 
     def for_prior(self) -> "TrainOptions | None":
-        """The run that trains the method's frozen network, if it has one."""
+        """Return the run that trains the method's frozen network, if it has one."""
         network, prior = self.method.frozen_predictor(), self.prior
         if network is None or self.start_from:
             return None

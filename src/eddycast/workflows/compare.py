@@ -8,7 +8,8 @@ from typing import Any
 
 from eddycast.core.errors import ComputationError, Diverged, Stopped, WorkerLost, about
 from eddycast.core.files import PathLike
-from eddycast.core.hardware import own_devices
+from eddycast.core.hardware import Hardware, own_devices
+from eddycast.core.keywords import with_keywords
 from eddycast.core.locks import sole_writer_in
 from eddycast.core.toml import read_toml
 from eddycast.data.loading import load_windows
@@ -34,6 +35,7 @@ from eddycast.workflows.simulate import simulate
 from eddycast.workflows.train import train
 
 
+@with_keywords(Hardware)
 def compare(
     study: PathLike | Mapping[str, Any],
     *,
@@ -42,10 +44,13 @@ def compare(
     progress: bool = True,
     **changes: Any,
 ) -> dict[str, Any]:
-    """Run a study, given as a TOML file or as its contents, and return its table.
+    """Train and score several methods and samplers, and return the table of results.
 
-    The folder `output` gets the table, named after the file, and all data, models and scores.
-    Whatever it already holds is not made again. `changes` override keys of the study.
+    Args:
+        study: This TOML file, or its contents, names the data, the methods and a budget.
+        output: This folder gets the table, named after the study, and all data, models and scores.
+            Whatever it already holds is not made again.
+        **changes: These override keys of the study.
     """
     if isinstance(study, Mapping):
         path, contents = Path("study"), study
@@ -95,7 +100,7 @@ class _Run:
         return table
 
     def _models(self, contender: Contender) -> list[Path]:
-        """Its model for each seed, trained now if need be."""
+        """Return its model for each seed, trained now if need be."""
         options, paths = self._with_budget(contender), []
         for seed in contender.seeds:
             seeded = options.model_copy(update={"seed": seed})

@@ -4,15 +4,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from eddycast.core.files import PathLike
-from eddycast.core.hardware import HARDWARE, Hardware, own_devices
+from eddycast.core.hardware import HARDWARE, own_devices
+from eddycast.core.keywords import with_keywords
 from eddycast.core.locks import claiming, lending
-from eddycast.core.options import Seed
 from eddycast.core.suffixes import check_suffix
-from eddycast.problems.options import SimulateOptions
+from eddycast.solvers.options import SimulateOptions
 from eddycast.training.options import TrainOptions
+from eddycast.workflows.options import DemoOptions
 from eddycast.workflows.report import report
 from eddycast.workflows.sample import sample
 from eddycast.workflows.simulate import simulate
@@ -21,20 +20,15 @@ from eddycast.workflows.train import train
 FILES = ("train.nc", "test.nc", "model.safetensors", "ensemble.nc", "report.html")
 
 
-class DemoOptions(Hardware):
-    size: int = 64
-    samples: int = Field(1536, ge=2)
-    cases: int = 8
-    members: int = 64
-    minutes: float | None = None
-    steps: int | None = None
-    seed: Seed = 0
-
-
+@with_keywords(DemoOptions)
 def demo(
     output: PathLike = "demo", *, force: bool = False, progress: bool = True, **options: Any
 ) -> dict[str, Any]:
-    """Fill the folder `output`, and return the scores, with climatology's."""
+    """Simulate a shear layer, learn it, draw ensembles and report on them. Return the scores.
+
+    Args:
+        output: This folder gets the data, the model, the ensemble and `report.html`.
+    """
     settings = DemoOptions.parse(options)
     common = settings.model_dump(include={"seed", *HARDWARE})
     common["devices"] = own_devices(settings.devices, "demo")

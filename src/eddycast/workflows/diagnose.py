@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 
 from eddycast.core.errors import InputError, about
 from eddycast.core.files import PathLike
-from eddycast.core.hardware import Hardware
+from eddycast.core.keywords import with_keywords
 from eddycast.core.limits import require_memory
-from eddycast.core.options import Seed
-from eddycast.core.read_options import ReadOptions
 from eddycast.data.starts import StartOptions, choose_starts
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
@@ -28,18 +25,12 @@ from eddycast.model.surrogate import Surrogate
 from eddycast.ops.condition import Condition
 from eddycast.reporting.diagnosis import Diagnosis
 from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
+from eddycast.workflows.options import DiagnoseOptions
 
 MOST_OUTCOMES = 256
 
 
-class DiagnoseOptions(ReadOptions, Hardware):
-    case: int = Field(0, ge=0)
-    start: int | None = None
-    """The frame to start from. By default the first of a run, or the last but one of a lone one."""
-    members: int = Field(32, ge=2, le=1024)
-    seed: Seed = 0
-
-
+@with_keywords(DiagnoseOptions)
 def diagnose(
     *models: PathLike | Surrogate,
     on: Source,
@@ -48,7 +39,13 @@ def diagnose(
     force: bool = False,
     **options: Any,
 ) -> Diagnosis:
-    """Follow each model from noise to data. `output` gets a page, and `pdf` its figures."""
+    """Follow each model's sampler from noise to data, and return what would help it most.
+
+    Args:
+        *models: Each is a trained model, or its file.
+        on: The reference holds the solver's ensembles, or true outcomes.
+        output: This HTML file gets a page with the figures.
+    """
     settings = DiagnoseOptions.parse(options)
     if not models:
         raise InputError("no model was given")

@@ -3,10 +3,12 @@
 from typing import Any
 
 from eddycast.core.errors import InputError
+from eddycast.core.keywords import with_keywords
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
-from eddycast.evaluation.evaluation import EvaluateOptions, Evaluation
-from eddycast.evaluation.samples import MOST_SAMPLES, SampleReference, some_frames
+from eddycast.evaluation.evaluation import Evaluation
+from eddycast.evaluation.options import MOST_SAMPLES, EvaluateOptions
+from eddycast.evaluation.samples import SampleReference, some_frames
 from eddycast.evaluation.scores import summarize
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source, read_all
@@ -14,10 +16,16 @@ from eddycast.io.series import Series
 from eddycast.ops.device import pick_device
 
 
+@with_keywords(EvaluateOptions)
 def evaluate(
     ensemble: Source, reference: Source, *, climatology: Source | None = None, **options: Any
 ) -> dict[str, Any]:
-    """Score every field of `ensemble`. With the training data as `climatology`, score that too."""
+    """Score an ensemble against a reference, and return the scores with their noise floors.
+
+    Args:
+        ensemble: Any model may have made this ensemble.
+        reference: The reference holds the solver's ensembles, or true outcomes.
+    """
     settings = EvaluateOptions.parse(options)
     loose = DataOptions(unconditional=True, fields=settings.fields, symmetries=())
     drawn = read_all(ensemble, loose, remembered=settings.reading())

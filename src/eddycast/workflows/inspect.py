@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eddycast.core.errors import InputError
+from eddycast.core.keywords import with_keywords
 from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.moments import Moments
 from eddycast.core.schema import Schema
@@ -22,8 +23,13 @@ from eddycast.io.series import Series, is_present
 from eddycast.io.unused import unused_files, unused_variables
 
 
+@with_keywords(DataOptions)
 def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any) -> dict[str, Any]:
-    """Describe data, as `train` would read it with `options`, or a model file."""
+    """Return a description of data as `train` would read it, or of a model file.
+
+    Args:
+        source: The data is a file, folder or glob, a list of them, or an `xarray.Dataset`.
+    """
     settings = DataOptions.parse(options)
     lone = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     if isinstance(lone, str | os.PathLike) and _is_model(Path(lone).expanduser()):
@@ -115,7 +121,7 @@ def _describe_grid(layout: Layout) -> dict[str, Any]:
         "grid": {axis.name: axis.size for axis in layout.axes},
         "periodic": [axis.name for axis in layout.axes if axis.periodic],
         "symmetries": [str(symmetry) for symmetry in layout.symmetries],
-        **{law: list(getattr(layout, law)) for law in CONSTRAINTS},
+        **{name: list(getattr(layout, name)) for name in CONSTRAINTS},
     }
 
 

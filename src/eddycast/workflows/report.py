@@ -5,29 +5,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
+from eddycast.core.keywords import with_keywords
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
-from eddycast.evaluation.evaluation import EvaluateOptions, Evaluation
+from eddycast.evaluation.evaluation import Evaluation
+from eddycast.evaluation.options import EvaluateOptions, ScoringOptions
 from eddycast.io.reader import Source, paths_in
 from eddycast.reporting.figures import Figures
 from eddycast.reporting.page import render, shown_cases
 from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
 from eddycast.reporting.style import REFERENCE
+from eddycast.workflows.options import ReportOptions
 
 
-class ReportOptions(EvaluateOptions):
-    cases_shown: int | None = Field(None, ge=1, le=100)
-
-
+@with_keywords(ScoringOptions)
 def figures(
     reference: Source, *ensembles: Source, climatology: Source | None = None, **options: Any
 ) -> Figures:
-    """The figures of a report, each a method that returns a matplotlib figure."""
-    settings = EvaluateOptions.parse(options | {"details": True})
+    """Return the figures of a report, each as a method that gives a matplotlib figure.
+
+    Args:
+        reference: The reference holds the solver's ensembles, or true outcomes.
+        *ensembles: These ensembles are shown side by side.
+    """
+    settings = EvaluateOptions(**dict(ScoringOptions.parse(options)))
     if not ensembles:
         raise InputError("no ensemble was given")
     job = partial(_figures, reference, ensembles, climatology, settings)
@@ -56,6 +59,7 @@ def _figures(
     return Figures(dict(zip(labels, found, strict=True)))
 
 
+@with_keywords(ReportOptions)
 def report(
     reference: Source,
     *ensembles: Source,
@@ -65,9 +69,12 @@ def report(
     force: bool = False,
     **options: Any,
 ) -> Mapping[str, dict[str, Any]]:
-    """Write the page to `output`, and return each ensemble's scores by its label there.
+    """Write a page that says whether to trust each ensemble, and return their scores by label.
 
-    The folder `pdf` gets each figure as a PDF file.
+    Args:
+        reference: The reference holds the solver's ensembles, or true outcomes.
+        *ensembles: These ensembles are shown side by side.
+        output: This HTML file gets the page.
     """
     wanted = ReportOptions.parse(options).cases_shown
     options.pop("cases_shown", None)

@@ -6,22 +6,43 @@ from typing import Any
 import xarray as xr
 
 from eddycast.core.files import PathLike, check_output
+from eddycast.core.keywords import with_keywords
+from eddycast.inference.keywords import SampleKeywords
 from eddycast.io.reader import Source
 from eddycast.model.surrogate import Surrogate
 from eddycast.workflows.progress import ProgressBar
 
 
 def load(path: PathLike) -> Surrogate:
-    """Open a model file."""
+    """Open a trained model.
+
+    Args:
+        path: The model is read from this file.
+    """
     return Surrogate.load(path)
 
 
+@with_keywords(SampleKeywords)
 def sample(
-    model: PathLike, inputs: Source | None = None, *, progress: bool = True, **options: Any
+    model: PathLike,
+    inputs: Source | None = None,
+    *,
+    output: PathLike | None = None,
+    force: bool = False,
+    progress: bool = True,
+    **options: Any,
 ) -> xr.Dataset:
-    """`load(model).sample(inputs, **options)`, with a progress bar."""
-    if os.path.isfile(options.get("output") or ""):
-        check_output(options["output"], options.get("force", False), [model])
+    """Load a model and return its ensemble, as `Surrogate.sample` does, with a progress bar.
+
+    Args:
+        model: The model is read from this file.
+        inputs: This data holds the states to start from. An unconditional model takes none.
+        output: Members go to this file as they are drawn, and the result is it, opened lazily.
+    """
+    if output and os.path.isfile(output):
+        check_output(output, force, [model])
     surrogate = load(model)
     with ProgressBar("sample", progress) as bar:
-        return surrogate.sample(inputs, on_progress=bar.update, **options)
+        return surrogate.sample(
+            inputs, output=output, force=force, on_progress=bar.update, **options
+        )

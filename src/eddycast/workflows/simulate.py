@@ -15,6 +15,7 @@ import xarray as xr
 
 from eddycast.core.errors import look_up
 from eddycast.core.files import PathLike
+from eddycast.core.keywords import with_keywords
 from eddycast.core.limits import memory_limit, require_memory
 from eddycast.core.locks import claiming
 from eddycast.distributed.launch import launch
@@ -25,6 +26,7 @@ from eddycast.problems import PROBLEMS
 from eddycast.problems.flow import Flow, InitialState
 from eddycast.problems.options import parse_options
 from eddycast.problems.simulation import Simulation
+from eddycast.solvers.options import SimulateOptions
 from eddycast.workflows.progress import ProgressBar
 
 BATCHES_AHEAD = 2
@@ -32,22 +34,27 @@ Solved = tuple[int, np.ndarray]
 """A batch's first run, and its values."""
 
 
+@with_keywords(SimulateOptions)
 def simulate(
     problem: str | Flow | InitialState,
     *,
     output: PathLike | None = None,
     force: bool = False,
     progress: bool = True,
-    **options: Any,
+    **parameters: Any,
 ) -> xr.Dataset:
-    """Solve `problem` for `samples` training runs, or for `cases` ensembles of `members`.
+    """Solve a flow for `samples` training runs, or for `cases` ensembles of `members`.
 
-    `options` are those of the command, and the flow's parameters. With `output`, runs go to
-    disk as they finish, a stopped call carries on, and the result is that file, opened lazily.
+    Args:
+        problem: This is the name of a built-in flow, a `Flow`, or a function for the initial state.
+        output: Runs go to this file as they finish, so that a stopped call carries on. The result
+            is then that file, opened lazily.
+        **parameters: Each of the flow's own parameters, such as `viscosity`, is a number, or a
+            range `(low, high)` to draw from.
     """
     flow = _as_flow(problem)
-    job = partial(_simulate, flow, options, output, force)
-    return launch(parse_options(options, flow.parameters)[0], job, progress=progress)
+    job = partial(_simulate, flow, parameters, output, force)
+    return launch(parse_options(parameters, flow.parameters)[0], job, progress=progress)
 
 
 def _as_flow(problem: str | Flow | InitialState) -> Flow:

@@ -7,6 +7,7 @@ from typing import Any
 
 from eddycast.core.errors import Diverged, InputError, Stopped, WorkerLost
 from eddycast.core.files import PathLike, nearest_folder
+from eddycast.core.keywords import with_keywords
 from eddycast.core.options import merged
 from eddycast.core.signals import deferred_stop
 from eddycast.data.loading import load_windows
@@ -17,6 +18,7 @@ from eddycast.model.surrogate import Surrogate
 from eddycast.training.checkpoint import Checkpoint
 from eddycast.training.finalize import finished_model
 from eddycast.training.finished import Finished
+from eddycast.training.keywords import TrainKeywords
 from eddycast.training.loop import Trainer
 from eddycast.training.options import PLACEMENT, TrainOptions
 from eddycast.training.presets import POINTS
@@ -26,6 +28,7 @@ from eddycast.training.transfer import with_settings_of
 from eddycast.workflows.progress import ProgressBar
 
 
+@with_keywords(TrainKeywords)
 def train(
     data: Source,
     *,
@@ -36,14 +39,17 @@ def train(
     progress: bool = True,
     **options: Any,
 ) -> Surrogate:
-    """Learn the state one lead time ahead. `options` are those of the `train` command.
+    """Train a model of the state one lead time ahead, and return it.
 
-    `inputs_from` holds the given fields, if `data` does not.
-    With `output`, the model is saved there, and `output`.checkpoint holds the run until then.
-    `resume` carries that run on, or returns its model if it has finished.
+    `method` and `network` also take a dictionary of their settings, as in `{"widths": [48, 96]}`.
+    `network` may be a function `build(in_channels, out_channels)` that returns any torch module.
+
+    Args:
+        data: The data is a file, folder or glob, a list of them, or an `xarray.Dataset`.
+        output: The model is saved to this file. Until then OUTPUT.checkpoint holds the run.
     """
     if resume and output is None:
-        raise InputError("resume needs the output of the stopped run")
+        raise InputError("--resume needs the --output of the stopped run")
     sources = [*paths_in(data), *paths_in(inputs_from)]
     if options.get("start_from") is not None:
         sources.append(Path(options["start_from"]))
