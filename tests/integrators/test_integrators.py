@@ -152,20 +152,27 @@ def test_a_still_straight_or_broken_path_arrives(name, value):
 
 
 def test_curvature_follows_equations_5_to_7():
+    """The velocity jumps from 4 to 8 after the start, so the steps can be worked out on paper.
+
+    tau    trend (Eq. 5)    step (Eq. 7)                 velocity used (Eq. 6)
+    0      4                1 / √(0 + 4) = 1/2           4
+    1/2    7                1 / √(8 · 1 + 8) = 1/4       7.8
+    3/4    7.75             1 / √10, cut to 1/4          7.95
+    """
     sampler = Curvature(
-        ema=0.4, alpha=0.3, gamma=1e-12, gate=0, ortho_filter=False, kappa=2, lipschitz=0.5,
-        calibration=(0, 0), adapt=(1e9, 1), limits=(1e-9, 1e9),
+        ema=0.25, alpha=0.2, ortho_filter=False, kappa=8, calibration=(0, 0), adapt=(9, 1),
+        limits=(0.01, 9),
     )  # fmt: skip
-    x, tau, trend, calls = STARTS[1:2], 0 * ONE, None, 0
-    while tau < 1:
-        v = swirl(x, tau, RATES[1:2])
-        trend = v if trend is None else 0.4 * trend + 0.6 * v
-        bend, speed = (v - trend).square().mean().sqrt(), v.square().mean().sqrt()
-        size = min(0.1 / (2 * bend + 0.5 * speed).sqrt(), 1 - tau)
-        x, tau, calls = x + size * (0.7 * v + 0.3 * trend), tau + size, calls + 1
-    found = integrate(swirl, STARTS[1:2], power_times(10), sampler, RATES[1:2])
-    torch.testing.assert_close(found.x, x)
-    assert found.calls == calls
+    visited = []
+
+    def jump(x, tau):
+        visited.append(float(tau))
+        return torch.full_like(x, 8.0 if tau > 0 else 4.0)
+
+    found = integrate(jump, STARTS[:1], power_times(1), sampler)
+    assert visited == pytest.approx([0, 1 / 2, 3 / 4])
+    torch.testing.assert_close(found.x, STARTS[:1] + 4 / 2 + 7.8 / 4 + 7.95 / 4)
+    assert found.calls == 3
 
 
 @pytest.mark.parametrize(

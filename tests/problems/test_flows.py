@@ -6,7 +6,6 @@ from helpers import TINY
 import eddycast as ec
 from eddycast.core.errors import ComputationError
 from eddycast.problems import PROBLEMS
-from eddycast.solvers.spectral.modes import truncate
 
 every_flow = pytest.mark.parametrize("name", PROBLEMS)
 SMALL = {"size": 16, "solver_size": 16}
@@ -117,7 +116,10 @@ def test_what_the_file_declares_is_true_and_reaches_the_model(
 
 def test_a_finer_solve_is_stored_by_truncation_or_block_averages():
     fine, stored = (ec.simulate("shear-layer", samples=1, size=n, solver_size=32) for n in (32, 16))
-    np.testing.assert_allclose(stored.ux, truncate(fine.ux.values, 16, 2), atol=1e-5)
+    # The sum of the fine field's waves up to 7, at the coarse points, as one matrix an axis.
+    gaps = np.arange(16)[:, None, None] / 16 - np.arange(32)[:, None] / 32
+    low_pass = np.cos(2 * np.pi * gaps * np.arange(-7, 8)).sum(axis=-1) / 32
+    np.testing.assert_allclose(stored.ux, low_pass @ fine.ux.values @ low_pass.T, atol=1e-5)
     fine, stored = (ec.simulate("cloud-shock", samples=1, size=n, solver_size=32) for n in (32, 8))
     xr.testing.assert_allclose(stored, fine.coarsen(y=4, x=4).mean(), atol=1e-4)
 
