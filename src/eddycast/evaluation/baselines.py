@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 
 import numpy as np
 
@@ -22,7 +23,7 @@ BASELINES = {
     "increments": "persistence plus past increments",
     "other_cases": "the other cases' outcomes",
 }
-"""Each one's key in the scores, and its name in a sentence."""
+"""Each has a key in the scores, and a name in sentences."""
 
 MEMBERS, LEAST_MEMBERS, LEAST_PAST_FRAMES, RECENT_FRAMES = 16, 3, 8, 8
 MOST_TRAJECTORIES = 64
@@ -33,12 +34,12 @@ SEASON = 6.5 * DAY
 YEAR_DAYS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
 
 Frame = tuple[Run, int, int]
-"""A run, one of its frames and one of its members."""
+"""It names a run, one of its frames and one of its members."""
 
 
 @dataclass(frozen=True, eq=False)
 class Past:
-    """The frames that a simple forecast may learn from: the first `stop` of each of these runs."""
+    """A simple forecast may learn from the first `stop` frames of each of these runs."""
 
     runs: Sequence[Run]
     stop: int | None = None
@@ -49,7 +50,7 @@ class Past:
 
     @cached_property
     def seconds(self) -> float:
-        """The time from its first frame to its last, or 0 if it has no dates."""
+        """So long it is from the first frame to the last, or 0 if there are no dates."""
         if not all(run.times.has_dates for run in self.runs):
             return 0.0
         return float(np.ptp([run.times.absolute[: self.stop][[0, -1]] for run in self.runs]))
@@ -70,6 +71,33 @@ class Past:
         ]
 
 
+class FrameCache:
+    """It keeps the frames that were read last, in blocks."""
+
+    def __init__(self, frame_bytes: int) -> None:
+        self._block_length = length = max(1, BLOCK_BYTES // frame_bytes)
+        self._block = lru_cache(max(2, CACHE_BYTES // (length * frame_bytes)))(
+            lambda run, block, member: run.read(member, slice(block * length, (block + 1) * length))
+        )
+
+    def state(self, run: Run, frame: int, member: int) -> np.ndarray:
+        block, place = divmod(frame, self._block_length)
+        return self._block(run, block, member)[0, place]
+
+    def members(
+        self, frames: Sequence[Frame], most: int = MEMBERS, least: int = LEAST_MEMBERS
+    ) -> Members | None:
+        """Return the first `most` whole frames as members, or None if they are under `least`."""
+        whole = list(islice((x for x in frames if is_present(self.state(*x)[None])[0]), most))
+        if len(whole) < least:
+            return None
+        return Members(
+            lambda picks: np.stack([self.state(*frame) for frame in whole[picks]]),
+            len(whole),
+            whole[0][0].series.frame_shape,
+        )
+
+
 class Baselines:
     """Without `training` data, a case's past is its own run up to that run's first start."""
 
@@ -77,12 +105,9 @@ class Baselines:
         self._matching, self._seed = matching, seed
         lead = matching.ensemble.number("lead_steps")
         self._lead_steps = 1 if lead is None else max(0, int(lead))
-        size = matching.runs[0].series.frame_bytes
-        self._block_length = length = max(1, BLOCK_BYTES // size)
-        self._block = lru_cache(max(2, CACHE_BYTES // (length * size)))(
-            lambda run, block, member: run.read(member, slice(block * length, (block + 1) * length))
-        )
-        self._climatology = lru_cache(1)(self._end_states)
+        self._frames = FrameCache(matching.runs[0].series.frame_bytes)
+        # A cache of a bound method would be a reference cycle, which keeps the files open.
+        self._climatology = lru_cache(1)(partial(_climatology, self._frames, seed))
         known = np.where(matching.frames >= 0, matching.frames, 2**62).min(axis=1)
         known = np.where(matching.start_frames >= 0, matching.start_frames + 1, known)
         stops: dict[Run, int] = {}
@@ -109,11 +134,11 @@ class Baselines:
         frame, past = int(matching.frames[match.case, match.step]), self._pasts[run]
         rng = keyed_rng(self._seed, Stream.CLIMATOLOGY, match.case)
         makers: dict[str, Callable[[], Members | None]] = {}
-        if match.start is not None and is_present(self._state(run, start, 0)[None])[0]:
+        if match.start is not None and is_present(self._frames.state(run, start, 0)[None])[0]:
             makers["persistence"] = lambda: match.start
             if start + 1 >= RECENT_FRAMES and run.members == 1:
                 window = [(run, start - back, 0) for back in range(RECENT_FRAMES)]
-                makers["recent"] = partial(self._members, window)
+                makers["recent"] = partial(self._frames.members, window)
             if past:
                 makers["increments"] = partial(self._increments, past, run, start, frame, rng)
         if past:
@@ -122,7 +147,9 @@ class Baselines:
             makers["climatology"] = partial(self._climatology, past, len(match.ensemble), skipped)
             if cycles := _cycles(past, run.times):
                 alike = _same_phase(run.times.absolute[frame], cycles)
-                makers["seasonal"] = lambda: self._members(past.shuffled(alike, MEMBERS, rng))
+                makers["seasonal"] = lambda: self._frames.members(
+                    past.shuffled(alike, MEMBERS, rng)
+                )
         else:
             makers["other_cases"] = partial(self._other_outcomes, run, others, rng)
         return {
@@ -131,42 +158,10 @@ class Baselines:
             if name in makers and (members := makers[name]())
         }
 
-    def _state(self, run: Run, frame: int, member: int) -> np.ndarray:
-        block, place = divmod(frame, self._block_length)
-        return self._block(run, block, member)[0, place]
-
-    def _whole(self, frames: Sequence[Frame], most: int) -> list[Frame]:
-        found: list[Frame] = []
-        for frame in frames:
-            if len(found) < most and is_present(self._state(*frame)[None])[0]:
-                found.append(frame)
-        return found
-
-    def _members(
-        self, frames: Sequence[Frame], most: int = MEMBERS, least: int = LEAST_MEMBERS
-    ) -> Members | None:
-        whole = self._whole(frames, most)
-        if len(whole) < least:
-            return None
-        return Members(
-            lambda picks: np.stack([self._state(*frame) for frame in whole[picks]]),
-            len(whole),
-            whole[0][0].series.frame_shape,
-        )
-
-    def _end_states(self, past: Past, count: int, skipped: int) -> Members:
-        """As many states as the ensemble has members, the same for every case."""
-        count, rng = max(count, LEAST_PAST_FRAMES), keyed_rng(self._seed, Stream.CLIMATOLOGY)
-        frames = past.shuffled(lambda _, n: np.arange(min(skipped, n - 1), n), count, rng)
-        members = self._members(frames, count, 1)
-        if members is None:
-            raise InputError(f"{past.runs[0].series.name} has no whole frame for a climatology")
-        return members
-
     def _increments(
         self, past: Past, run: Run, start: int, end: int, rng: np.random.Generator
     ) -> Members | None:
-        """The start plus past changes over the same time, from the same hour or season if any."""
+        """Add past changes over the same time to the start, from the same hour or season if any."""
         begin, duration = run.times.absolute[start], np.ptp(run.times.absolute[[start, end]])
 
         @lru_cache(MOST_TRAJECTORIES)
@@ -191,13 +186,15 @@ class Baselines:
 
             changes: list[np.ndarray] = []
             for other, frame, member in past.shuffled(with_end, MEMBERS, rng):
-                later = self._state(other, int(ends(other)[frame]), member)
-                change = later - self._state(other, frame, member)
+                later = self._frames.state(other, int(ends(other)[frame]), member)
+                change = later - self._frames.state(other, frame, member)
                 changes += [change] if is_present(change[None])[0] else []
                 if len(changes) == MEMBERS:
                     break
             if len(changes) >= LEAST_MEMBERS:
-                starts = [self._state(run, start, j % run.members) for j in range(len(changes))]
+                starts = [
+                    self._frames.state(run, start, j % run.members) for j in range(len(changes))
+                ]
                 return Members.of(np.stack(starts) + np.nan_to_num(changes))
         return None
 
@@ -210,11 +207,21 @@ class Baselines:
             matching.runs[x.case]: int(matching.frames[x.case, x.step])
             for x in (others[pick] for pick in picks)
         }
-        return self._members([(x, frame, 0) for x, frame in frames.items() if x is not run])
+        return self._frames.members([(x, frame, 0) for x, frame in frames.items() if x is not run])
+
+
+def _climatology(cache: FrameCache, seed: int, past: Past, count: int, skipped: int) -> Members:
+    """Draw as many past states as the ensemble has members. They are the same for every case."""
+    count, rng = max(count, LEAST_PAST_FRAMES), keyed_rng(seed, Stream.CLIMATOLOGY)
+    frames = past.shuffled(lambda _, n: np.arange(min(skipped, n - 1), n), count, rng)
+    members = cache.members(frames, count, 1)
+    if members is None:
+        raise InputError(f"{past.runs[0].series.name} has no whole frame for a climatology")
+    return members
 
 
 def _holds(record: Run, run: Run, frame: int) -> bool:
-    """Whether `record` has this frame of `run`, at the same place or time."""
+    """Tell whether `record` has this frame of `run`, at the same place or time."""
     if record.times.labelled and run.times.labelled and record.times.units == run.times.units:
         place = int(np.abs(record.times.absolute - run.times.absolute[frame]).argmin())
     else:
@@ -223,7 +230,7 @@ def _holds(record: Run, run: Run, frame: int) -> bool:
 
 
 def _cycles(past: Past, times: Timeline) -> list[tuple[float, float]]:
-    """The day and the year, as far as the past resolves and spans them, each with a window."""
+    """Return the day and the year, each with a window, if the past resolves and spans them."""
     if not (past.seconds and times.has_dates):
         return []
     own = past.runs[0].times
@@ -247,7 +254,7 @@ def _same_phase(
 
 
 def _frames_later(times: Timeline, like: Timeline, duration: float, frames: int) -> np.ndarray:
-    """For each frame the one `duration` later, or -1. Without clocks, that is `frames` later."""
+    """Return the frame `duration` after each, or -1. Without clocks, that is `frames` later."""
     if not (times.labelled and like.labelled and times.units == like.units):
         return np.arange(len(times.values)) + frames
     unit = float(np.ptp(times.at(np.array([0.0, 1.0])).absolute))

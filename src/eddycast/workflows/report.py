@@ -1,5 +1,6 @@
 """One HTML page that compares ensembles with their reference, and its figures one by one."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -85,4 +86,8 @@ def report(
         save_page(render(Path(found.first.matching.reference_name).name, found, cases), output)
         if pdf is not None:
             save_pdfs(found.named(cases), pdf)
-    return found.scores
+    scores = found.scores
+    # matplotlib leaves tracebacks in reference cycles, whose frames would keep the inputs open.
+    del found
+    gc.collect()
+    return scores
