@@ -17,6 +17,13 @@ def test_the_moments_of_parts_are_numpys_of_the_whole(cuts, axis, holes):
     np.testing.assert_allclose(total.std, np.nanstd(values.astype("f8"), axis), atol=1e-9)
 
 
+def test_weights_count_as_repeats_however_small_they_are():
+    values, repeats = np.array([[1.0, 4, 9], [2, np.nan, 5]]), np.array([1, 3, 2])
+    total = sum((Moments.of(row, weights=repeats / 100) for row in values), Moments())
+    whole = values.repeat(repeats, axis=1)
+    assert (total.mean, total.std) == pytest.approx((np.nanmean(whole), np.nanstd(whole)))
+
+
 @pytest.mark.parametrize(("value", "count", "mean"), [(0.1, 7, 0.1), (np.nan, 0, 0)])
 def test_equal_or_missing_values_have_no_variance(value, count, mean):
     assert Moments.of(np.full(7, value)) == Moments(count, mean, 0)

@@ -1,11 +1,17 @@
+import gc
 import json
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from helpers import ensemble_of, trajectory
 
 import eddycast as ec
+from eddycast.distributed.world import World
+from eddycast.evaluation.evaluation import Evaluation
+from eddycast.evaluation.options import EvaluateOptions, SampleScoring
+from eddycast.evaluation.samples import SampleReference
 
 KEYS = {"mean_error", "std_error", "w1", "w1_normalized", "crps", "spread_ratio", "spectrum_error"}
 KEYS |= {"rmse", "spread", "spread_skill", "energy_score", "variogram_score"}
@@ -136,3 +142,34 @@ def test_scores_do_not_depend_on_how_much_is_read_at_once(monkeypatch, block):
     assert parts["spread"] == pytest.approx(
         drawn.u.var("member", ddof=1).mean().item() ** 0.5, rel=1e-9
     )
+
+
+def test_a_device_without_float64_scores_on_the_host():
+    drawn, truth = (ensemble_of(noise(2, 5, 1, 8, 8, seed=seed)) for seed in (0, 1))
+
+    def scores(device):
+        fields = Evaluation.open(drawn, truth, None, EvaluateOptions(), World(device)).scores
+        points = SampleReference(noise(20, 2), "points", None, SampleScoring(), device)
+        return fields, points.scores(noise(9, 2, seed=1)), points.floors(9)
+
+    assert scores(torch.device("mps")) == scores(torch.device("cpu"))
+
+
+@pytest.mark.parametrize("call", ["evaluate", "report"])
+def test_the_files_can_be_overwritten_without_a_garbage_collection(tmp_path, call):
+    truth = ensemble_of(noise(1, 4, 2, 8, 8), (0, 1))
+    drawn = ensemble_of(noise(1, 4, 1, 8, 8, seed=1), (1,))
+    files = {tmp_path / f"{i}.nc": data for i, data in enumerate((drawn, truth, truth + 1))}
+    for path, data in files.items():
+        data.to_netcdf(path)
+    ensemble, reference, past = files
+    gc.disable()
+    try:
+        if call == "evaluate":
+            assert "climatology" in ec.evaluate(ensemble, reference, climatology=past)
+        else:
+            ec.report(reference, ensemble, climatology=past, output=tmp_path / "page.html")
+        for path, data in files.items():
+            data.to_netcdf(path)
+    finally:
+        gc.enable()

@@ -16,6 +16,7 @@ from eddycast.evaluation.intervals import Dependence, intervals
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.permutation import LeadTotals, PermutationTest, terms_of
+from eddycast.evaluation.verdict import duration_text
 
 DEFECTS = {
     "is biased": ("biased", lambda x: x + 0.7),
@@ -68,7 +69,10 @@ def match_of(ensemble, reference):
 @given(st.integers(2, 9), st.integers(2, 9), st.integers(0, 99))
 def test_the_terms_are_the_moments_that_they_stand_for(members, outcomes, seed):
     ours, theirs = 50 + noise(members, 2, 5, 6, seed=seed), noise(outcomes, 2, 5, 6, seed=seed + 1)
-    terms, gap = terms_of(match_of(ours, theirs), members, outcomes), ours.mean(0) - theirs.mean(0)
+    terms, gap = (
+        terms_of(match_of(ours, theirs), members, outcomes, np.ones((5, 6))),
+        ours.mean(0) - theirs.mean(0),
+    )
     expected = [ours.var(0, ddof=1), theirs.var(0, ddof=1), gap**2]
     np.testing.assert_allclose(terms["variance"][0], np.mean(expected, axis=(2, 3)).T)
     np.testing.assert_allclose(terms["offset"][0], gap.mean((1, 2)))
@@ -80,7 +84,7 @@ def test_a_perfect_ensemble_with_heavy_tails_is_seldom_given_a_defect(cases, out
     for trial in range(60):
         totals, test = LeadTotals(0), PermutationTest(["u"], 16, outcomes)
         for case, x in enumerate(np.exp(noise(cases, 16 + outcomes, 1, 6, seed=trial))):
-            totals.add(case, terms_of(match_of(x[:16], x[16:]), 16, outcomes))
+            totals.add(case, terms_of(match_of(x[:16], x[16:]), 16, outcomes, np.ones(6)))
         test.add(0, totals, cases)
         alarms += bool(test.effects())
     assert alarms <= 3
@@ -92,7 +96,7 @@ def test_cases_that_share_their_errors_count_as_few():
         totals, errors = LeadTotals(0), np.repeat(noise(3, 1, 1, 8, seed=trial), 6, axis=0)
         for case, error in enumerate(errors):
             members = noise(16, 1, 8, seed=[trial, case, 1])
-            totals.add(case, terms_of(match_of(members, error), 16, 1))
+            totals.add(case, terms_of(match_of(members, error), 16, 1, np.ones(8)))
         for place, independent in enumerate((3, 18)):
             test = PermutationTest(["u"], 16, 1)
             test.add(0, totals, independent)
@@ -223,6 +227,22 @@ def test_the_verdict_repeats_what_sample_warned_of(tmp_path):
     found = verdict(tmp_path / "e.nc", runs)
     assert "trained on 3 of these 3 starts" in found["sentences"][-1]
     assert found["grade"] != "good"
+
+
+@pytest.mark.parametrize(
+    ("time", "units", "text"),
+    [
+        (10800, "seconds", "3 hours"),
+        (1.5, "days", "36 hours"),
+        (24, "h", "1 day"),
+        (90, "seconds", "90 seconds"),
+        (0.25, "s", "0.25 s"),
+        (3600, "turnovers", "3600 turnovers"),
+        (3600, "", "3600"),
+    ],
+)
+def test_a_lead_time_is_said_in_its_largest_whole_unit(time, units, text):
+    assert duration_text(time, units) == text
 
 
 def table_of(values):

@@ -175,7 +175,7 @@ def test_the_symmetries_of_an_equation_do_not_move_its_states(files):
 def test_the_frechet_floor_is_what_a_perfect_model_scores(monkeypatch):
     monkeypatch.setattr(SampleReference, "_vectors", lambda _, x: torch.tensor(x))
     real, drawn = np.random.default_rng(1).normal(size=(2, 2000, 384))
-    reference = SampleReference(real, "images", (), SampleScoring(), torch.device("cpu"))
+    reference = SampleReference(real, "images", None, SampleScoring(), torch.device("cpu"))
     ((floor,), (perfect,)) = reference.floors(2000)["images"], reference.scores(drawn)["images"]
     assert floor["frechet_distance"] == pytest.approx(37.4, rel=0.02)
     assert floor == pytest.approx(perfect, rel=0.02, abs=0.06)

@@ -22,12 +22,12 @@ class Axis(Options):
 
     @property
     def points(self) -> np.ndarray:
-        """The coordinates, or without any the cell numbers."""
+        """The points are the coordinates, or the cell numbers if there are none."""
         return np.arange(self.size, dtype=float) if self.values is None else np.array(self.values)
 
     @property
     def length(self) -> float:
-        """Of a period, negative if the coordinates fall. Cells without coordinates have size 1."""
+        """The length of one period is in cells without coordinates, and negative if they fall."""
         if self.values is None:
             return self.size
         return (self.values[-1] - self.values[0]) * self.size / (self.size - 1)
@@ -37,7 +37,7 @@ class Axis(Options):
         return np.allclose(np.diff(self.values or ()), self.length / self.size, rtol=0.01, atol=0)
 
     def same_points(self, other: Self) -> bool:
-        """Whether the coordinates agree, to 1% of a cell. Missing ones agree with any."""
+        """Tell whether the coordinates agree to 1% of a cell. Missing ones agree with any."""
         if self.values is None or other.values is None:
             return True
         cell = np.abs(np.diff(self.values)).min()
@@ -112,11 +112,16 @@ class Layout(Options):
         return tuple(field.name for field in self.fields)
 
     @property
+    def cell_weights(self) -> np.ndarray:
+        """The weight of each cell in a mean over space, shaped like the grid. All are equal."""
+        return np.ones(self.shape)
+
+    @property
     def grid(self) -> str:
         return " × ".join(f"{axis.name} {axis.size}" for axis in self.axes)
 
     def difference(self, other: Self) -> str | None:
-        """How this layout departs from `other`, which has the same fields; None if it does not."""
+        """Say how this layout departs from `other`, which has the same fields, if it does."""
         if (self.dims, self.shape) != (other.dims, other.shape):
             return f"its grid is {self.grid}, not {other.grid}"
         for mine, theirs in zip(self.axes, other.axes, strict=True):

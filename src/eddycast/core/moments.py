@@ -18,29 +18,36 @@ class Moments:
     variance: Any = 0.0
 
     @classmethod
-    def of(cls, values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> Self:
-        """Reduce `values` along `axis`, or along all axes, in float64 and ignoring NaN."""
-        missing = np.isnan(values)
-        gaps = values.astype(np.float64)
-        holes = missing.any()
-        if holes:
-            gaps[missing] = 0
-        rough = gaps.sum(axis, keepdims=True)
-        size = gaps.size // max(1, rough.size)
-        count = size - missing.sum(axis, keepdims=True) if holes else np.full(rough.shape, size)
-        divisor = np.maximum(count, 1)
-        rough /= divisor
-        gaps -= rough
-        if holes:
-            gaps[missing] = 0
-        # The second pass takes out the first's rounding, so equal values have no variance at all.
-        shift = gaps.sum(axis, keepdims=True) / divisor
-        variance = np.square(gaps, out=gaps).sum(axis, keepdims=True) / divisor - shift**2
-        return cls(*(x.squeeze(axis)[()] for x in (count, rough + shift, variance.clip(min=0))))
+    def of(
+        cls,
+        values: np.ndarray,
+        axis: int | tuple[int, ...] | None = None,
+        weights: np.ndarray | None = None,
+    ) -> Self:
+        """Reduce `values` along `axis`, or along all axes, in float64 and ignoring NaN.
+
+        With `weights`, which broadcast against the values, the count is their sum.
+        """
+        missing, buffer = np.isnan(values), np.empty(values.shape)
+
+        def total(terms: np.ndarray) -> np.ndarray:
+            return (terms if weights is None else terms * weights).sum(axis, keepdims=True)
+
+        def gaps(centre: Any) -> np.ndarray:
+            np.subtract(values, centre, out=buffer)
+            buffer[missing] = 0
+            return buffer
+
+        count = total(~missing)
+        divisor = count + (count == 0)
+        mean = total(gaps(0)) / divisor
+        mean += total(gaps(mean)) / divisor  # undoes rounding, so equal values have no variance
+        variance = total(np.square(gaps(mean), out=buffer)) / divisor
+        return cls(*(x.squeeze(axis)[()] for x in (count, mean, variance)))
 
     def __add__(self, other: "Moments") -> "Moments":
         count = self.count + other.count
-        share, gap = other.count / np.maximum(count, 1), other.mean - self.mean
+        share, gap = other.count / (count + (count == 0)), other.mean - self.mean
         within = self.variance + share * (other.variance - self.variance)
         between = share * (1 - share) * gap * gap
         return Moments(count, self.mean + share * gap, within + between)

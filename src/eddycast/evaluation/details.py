@@ -12,9 +12,9 @@ from torch import Tensor
 from eddycast.core.layout import Layout
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.scores import as_double
-from eddycast.metrics.base import GROUP_VALUES, in_order
+from eddycast.metrics.base import GROUP_VALUES, Ensemble, in_order
 from eddycast.metrics.fields import structure_function
-from eddycast.metrics.moments import variance
+from eddycast.metrics.moments import expected_squared_error
 from eddycast.metrics.spectra import complete_spectra
 from eddycast.ops.noise import Stream, keyed_rng
 
@@ -24,7 +24,7 @@ Sums = dict[str, Tensor]
 
 
 def most_members(layout: Layout) -> int:
-    """How many members of each side the details and the whole-field scores look at."""
+    """Return how many members of each side the details and the whole-field scores look at."""
     return min(256, max(16, 2**21 // (len(layout.fields) * math.prod(layout.shape))))
 
 
@@ -39,7 +39,7 @@ class Details:
         return sorted({round(x) for x in np.geomspace(1, longest, 10)})
 
     def of(self, matches: Sequence[Match], independent: int) -> dict[str, Any]:
-        """Standard errors are those of so many `independent` cases."""
+        """Return each field's details, with the standard errors of so many `independent` cases."""
         totals: list[Sums] = [{} for _ in self.layout.fields]
         head = slice(most_members(self.layout))
         for match in matches:
@@ -63,10 +63,10 @@ class Details:
         return found | self._structure(ours, theirs)
 
     def _structure(self, ours: Tensor, theirs: Tensor) -> Sums:
-        """Overwrites both."""
+        """Return the spectra and structure functions of two sides, whose values it overwrites."""
         periodic = [axis.periodic for axis in self.layout.axes]
         spectra = [complete_spectra(x) for x in (ours, theirs)]
-        scatter = [variance(x) if len(x) > 1 else None for x in spectra]
+        scatter = [Ensemble(x).variance if len(x) > 1 else None for x in spectra]
         # With one true outcome, its departure from the ensemble's mean stands in for its scatter.
         centre = theirs.mean(0) if len(theirs) > 1 else ours.mean(0)
         structure = torch.stack(
@@ -75,13 +75,13 @@ class Details:
         departures = [
             x.sub_(x.mean(0).nanmean()) for x in (ours.sub_(ours.mean(0)), theirs.sub_(centre))
         ]
-        doubt = torch.zeros_like(spectra[0][0])
+        sampling_variance = torch.zeros_like(spectra[0][0])
         for own, table in zip(scatter, spectra, strict=True):
             known = next((x for x in (own, *scatter) if x is not None), table[0] ** 2)
-            doubt += known / len(table)
+            sampling_variance += known / len(table)
         return {
             "spectra": torch.stack([x.mean(0) for x in spectra]),
-            "spectrum_doubt": doubt,
+            "spectrum_variance": sampling_variance,
             "structure": structure,
             "increments": torch.cat([structure_function(x, [1], periodic) for x in departures]),
             "departures": torch.stack([x.square_().mean(0).nanmean() for x in departures]),
@@ -90,18 +90,17 @@ class Details:
     def _finish(self, sums: Sums, cases: int, members: int) -> dict[str, Any]:
         spectra, roughness = sums["spectra"], sums["increments"] / sums["departures"]
         has_spectrum = spectra.numel() and bool((spectra > 0).all())
-        doubt = (sums["spectrum_doubt"] / cases).sqrt() / spectra[1]
+        standard_error = (sums["spectrum_variance"] / cases).sqrt() / spectra[1]
         # The members' own scatter is too small if they are wrong, so that of the cases counts too.
         between = (sums["bias_square"] - sums["bias"] ** 2) / max(1, cases - 1)
-        bias_doubt = between.maximum(sums["bias_doubt"] / cases).sqrt()
         details: dict[str, Any] = {
             "bias": float(sums["bias"]),
-            "bias_standard_error": float(bias_doubt),
+            "bias_standard_error": float(between.maximum(sums["bias_variance"] / cases).sqrt()),
             "roughness_ratio": _number(roughness[0] / roughness[1]),
             "spectrum": {
                 "ensemble": spectra[0].tolist(),
                 "reference": spectra[1].tolist(),
-                "relative_standard_error": doubt.tolist(),
+                "relative_standard_error": standard_error.tolist(),
             }
             if has_spectrum
             else None,
@@ -128,25 +127,28 @@ class Details:
 
 
 def _at(members: Tensor, cells: Tensor) -> Tensor:
-    """`(member, cell)`, with no copy if all `cells` are taken."""
+    """Return `(member, cell)`, with no copy if all `cells` are taken."""
     return members.flatten(1) if cells.all() else members[:, cells]
 
 
 def _trimmed(members: int) -> list[int]:
-    """The k for which the k-th least and greatest members bound an interval near each level."""
+    """Return each k for which the k-th least and greatest members span about one of `LEVELS`."""
     ranks = {max(1, round((1 - level) * (members + 1) / 2)) for level in LEVELS}
     return sorted((k for k in ranks if 2 * k <= members), reverse=True)
 
 
 def _calibration(ours: Tensor, theirs: Tensor, rng: np.random.Generator) -> Sums:
-    """Both are `(member, cell)`."""
+    """Return the bias, ranks, coverage and binned spread of two sides `(member, cell)`."""
     means = [x.mean(1) for x in (ours, theirs)]
     scatter = [float(x.var()) if len(x) > 1 else None for x in means]
-    doubts = [
+    variances = [
         (own if own is not None else scatter[0] or 0.0) / len(x)
         for own, x in zip(scatter, means, strict=True)
     ]
-    sums = {"bias": means[0].mean() - means[1].mean(), "bias_doubt": torch.tensor(sum(doubts))}
+    sums = {
+        "bias": means[0].mean() - means[1].mean(),
+        "bias_variance": torch.tensor(sum(variances)),
+    }
     sums["bias_square"] = sums["bias"] ** 2
     if len(ours) < 2:
         return sums
@@ -164,7 +166,7 @@ def _calibration(ours: Tensor, theirs: Tensor, rng: np.random.Generator) -> Sums
     inside = [
         ((low <= outcomes) & (outcomes <= high)).sum() for low, high in zip(*bounds, strict=True)
     ]
-    expected = torch.cat([variance(x) for x in tiles]) * (1 + 1 / len(ours))
+    expected = torch.cat([expected_squared_error(Ensemble(x), len(x)) for x in tiles])
     errors = (outcomes - ours.mean(0)).square().mean(0)
     table = torch.stack([expected, errors, torch.ones_like(errors)])[:, expected.argsort()]
     bins = torch.stack([part.sum(1) for part in table.tensor_split(SPREAD_BINS, dim=1)], 1)

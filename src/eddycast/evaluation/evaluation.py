@@ -43,7 +43,7 @@ FULLY_SCORED = ("persistence", "climatology")
 class Evaluation:
     matching: Matching
     training: list[Run] | None
-    """The data that the baselines learn from, if the user named any."""
+    """The baselines learn from these runs, if the user named any."""
     settings: EvaluateOptions
     world: World
     """It computes the `scores`."""
@@ -75,18 +75,18 @@ class Evaluation:
 
     @cached_property
     def layout(self) -> Layout:
-        """The reference's, with the laws that the user names."""
-        layout, asked = self.matching.layout, self.settings
-        laws = {law: getattr(asked, law) for law in CONSTRAINTS if getattr(asked, law) is not None}
-        for name in {name for names in laws.values() for name in names} - set(layout.names):
+        """It is the reference's layout, with the constraints that the user names."""
+        layout = self.matching.layout
+        named = self.settings.model_dump(include=set(CONSTRAINTS), exclude_none=True)
+        for name in {name for names in named.values() for name in names} - set(layout.names):
             raise unknown("field", name, layout.names)
-        if len(laws.get("divergence_free") or layout.axes) != len(layout.axes):
+        if len(named.get("divergence_free") or layout.axes) != len(layout.axes):
             raise InputError(f"--divergence-free needs {len(layout.axes)} components")
-        return layout.model_copy(update=laws)
+        return layout.model_copy(update=named)
 
     @cached_property
     def finite(self) -> Matching:
-        """The matching up to any step at which members have lost their values."""
+        """It is the matching up to any step at which members have lost their values."""
         return self.matching.before(self._leads.end)
 
     @cached_property
@@ -97,7 +97,7 @@ class Evaluation:
     def _scorer(self) -> Scorer:
         metrics = METRICS | SKILL_METRICS | (FIELD_METRICS if self.settings.details else {})
         most = most_members(self.layout)
-        return Scorer(self.layout.names, metrics, self.world, self.settings.seed, most)
+        return Scorer(self.layout, metrics, self.world, self.settings.seed, most)
 
     @cached_property
     def _baselines(self) -> Baselines:
@@ -107,7 +107,7 @@ class Evaluation:
     def _leads(self) -> Leads:
         scorer, details = replace(self._scorer, metrics=BY_LEAD), self.settings.details
         with about(self.ensemble.name):
-            return Leads(self.matching, self._baselines, scorer, self.layout, details)
+            return Leads(self.matching, self._baselines, scorer, details)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -117,7 +117,7 @@ class Evaluation:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        """Everything that `evaluate` returns. A number that overflows is None, as JSON needs."""
+        """They are all that `evaluate` returns. A number that overflows is None, as JSON needs."""
         with np.errstate(over="ignore"):
             return _finite_or_none(self._scores())
 
@@ -152,7 +152,7 @@ class Evaluation:
                 | {"fields": {name: cases[name][i] for name in cases}}
                 for i, match in enumerate(matches)
             ],
-            "physics": holding(leads.laws, self.layout),
+            "physics": holding(leads.constraints, self.layout),
         }
         quantities += default_quantities(matches[0], self.layout)
         studies: dict[str, Callable[[], Any]] = {

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import functional
 
 from eddycast.core.errors import InputError
@@ -47,8 +46,8 @@ class ImageFeatures:
         self._size, self._device = size, device
 
     @torch.no_grad()
-    def __call__(self, blocks: Iterable[np.ndarray]) -> Tensor:
-        """`(image, feature)`, from blocks `(image, channel, y, x)` of values from 0 to 255."""
+    def __call__(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """Return `(image, feature)` for blocks `(image, channel, y, x)` of values 0 to 255."""
         found = []
         for block in blocks:
             for images in torch.tensor(block).split(max(1, BATCH_PIXELS // self._size**2)):
@@ -63,4 +62,4 @@ class ImageFeatures:
                     raise InputError(
                         f"the feature model refuses {self._size} pixels; set feature_size"
                     ) from None
-        return torch.cat(found).double()
+        return torch.cat(found).float().cpu().numpy()

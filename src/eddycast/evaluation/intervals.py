@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from eddycast.evaluation.scores import CaseScores
+from eddycast.evaluation.scores import CaseScores, by_field, pool_cases
 
 LEVEL = 0.9
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """How the cases hang together."""
+    """It says which cases follow each other in time, and so may share their errors."""
 
     series: Sequence[Sequence[int]]
-    """The cases of each run, in the order of time."""
+    """These are the cases of each run, in the order of time."""
     independent: int
-    """The number of them that do not overlap in time."""
+    """So many cases do not overlap in time."""
 
     def effective(self, influences: np.ndarray) -> np.ndarray:
         """Count the independent cases for each column, lowered by any serial correlation."""
@@ -52,32 +52,13 @@ class Dependence:
 
 def intervals(cases: CaseScores, dependence: Dependence) -> dict[str, Any]:
     """Return `{"fields": {name: {score: [low, high]}}, "mean": ...}`. One case supports none."""
-    names, keys = list(cases), list(next(iter(cases.values()))[0])
-    table = np.array([[[row[key] for key in keys] for row in cases[x]] for x in names], float)
-    table = table.swapaxes(0, 1)
-    rmse, spread, skill = (keys.index(key) for key in ("rmse", "spread", "spread_skill"))
-    table[..., skill] *= table[..., rmse]
-    table[..., [rmse, spread, skill]] **= 2
-
-    def left_out(values: np.ndarray) -> np.ndarray:
-        """The sum over all cases, and then the sums without each."""
-        return values.sum(axis=0) - np.concatenate([np.zeros_like(values[:1]), values])
-
+    means = pool_cases(cases).filled(np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
-        means = left_out(np.nan_to_num(table)) / left_out(np.isfinite(table).astype(float))
-        means[..., [rmse, spread, skill]] **= 0.5
-        means[..., skill] /= means[..., rmse]
-        overall = np.nansum(means, axis=1) / np.isfinite(means).sum(axis=1)
-        means = np.concatenate([means, overall[:, None]], axis=1)
         margin = dependence.margin(means[1:], (1 - LEVEL) / 2)
         # Scores are skewed to the right, so the upper end is taken on a logarithmic scale.
         low = np.maximum(means[0] - margin, np.minimum(means[0], 0))
         high = np.fmax(means[0] + margin, means[0] * np.exp((margin / means[0]).clip(max=2)))
-    rows = [
-        {
-            key: list(ends) if np.isfinite(ends).all() else None
-            for key, ends in zip(keys, zip(*row, strict=True), strict=True)
-        }
-        for row in zip(low.tolist(), high.tolist(), strict=True)
-    ]
-    return {"fields": dict(zip(names, rows[:-1], strict=True)), "mean": rows[-1]}
+    ends = np.dstack([low, high])
+    return by_field(
+        cases, [[x.tolist() if np.isfinite(x).all() else None for x in y] for y in ends]
+    )

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from eddycast.core.layout import Layout
 from eddycast.evaluation.baselines import Baselines
 from eddycast.evaluation.divergence import Extremes, Range
 from eddycast.evaluation.intervals import Dependence
@@ -20,8 +19,8 @@ from eddycast.evaluation.permutation import (
     Terms,
     terms_of,
 )
-from eddycast.evaluation.physics import Law, check_constraints, worst_of
-from eddycast.evaluation.scores import CaseScores, Scorer, Scores, by_field, summarize
+from eddycast.evaluation.physics import Measurement, check_constraints, worst_of
+from eddycast.evaluation.scores import CaseScores, Scorer, Scores, summarize
 from eddycast.evaluation.skill import Skill
 
 # So many cases' terms are held at once.
@@ -33,46 +32,41 @@ class Lead:
     step: int
     lead_time: float | None
     independent: int
-    """The number of its cases that do not overlap in time."""
+    """So many of its cases do not overlap in time."""
     scores: dict[str, Any]
-    """Its row of `by_lead`."""
+    """This is its row of `by_lead`."""
     skill: Skill | None
 
 
 @dataclass(frozen=True)
 class _Case:
     scores: dict[str, list[Scores]]
-    """For the ensemble, its floor and each baseline, the scores of each field."""
+    """The ensemble, its floor and each baseline have scores for each field."""
     extremes: Extremes
-    laws: list[Law] = field(default_factory=list)
+    constraints: list[Measurement] = field(default_factory=list)
     terms: Terms | None = None
 
 
 class Leads:
-    """With `details`, it also checks the laws and runs the permutation test."""
+    """It scores each lead time, and with `details` runs the constraint and permutation tests."""
 
     def __init__(
-        self,
-        matching: Matching,
-        baselines: Baselines,
-        scorer: Scorer,
-        layout: Layout,
-        details: bool,
+        self, matching: Matching, baselines: Baselines, scorer: Scorer, details: bool
     ) -> None:
         self._matching, self._baselines, self._scorer = matching, baselines, scorer
-        self._layout, self._details = layout, details
+        self._layout, self._details = scorer.layout, details
         most = min(MOST_MEMBERS, scorer.most_members or MOST_MEMBERS)
         members = min(most, matching.cases[0].members)
         self.test = PermutationTest(
-            layout.names, members, min(most, *(run.members for run in matching.runs))
+            self._layout.names, members, min(most, *(run.members for run in matching.runs))
         )
         self.leads: list[Lead] = []
         self.ranges: list[Range] = []
-        self.laws: list[Law] = []
+        self.constraints: list[Measurement] = []
         self.latest: dict[int, dict[str, list[Scores]]] = {}
-        """For each case, the scores of its last lead time."""
+        """It holds the scores of each case's last lead time."""
         self.end = matching.steps
-        """The first step at which members have lost their values, or else the number of steps."""
+        """Members have lost their values from this step on, which may be past the last."""
         for step in range(matching.steps):
             if step < self.end and (matches := matching.at(step)):
                 self._add(step, matches)
@@ -90,7 +84,7 @@ class Leads:
         if not all(case.scores for case in cases):
             self.end = step
             return
-        self.laws = worst_of([*self.laws, *(law for case in cases for law in case.laws)])
+        self.constraints = worst_of([*self.constraints, *(x for y in cases for x in y.constraints)])
         self.latest |= {x.case: case.scores for x, case in zip(matches, cases, strict=True)}
         dependence = dependence_of(self._matching, matches)
         if totals.cases:
@@ -120,8 +114,8 @@ class Leads:
         scores |= {name: score(x) for name, x in self._baselines.of(match, others).items()}
         if not self._details:
             return _Case(scores, extremes)
-        test = self.test
-        terms = terms_of(match, test.members, test.outcomes) if test.members > 1 else None
+        test, weights = self.test, self._layout.cell_weights
+        terms = terms_of(match, test.members, test.outcomes, weights) if test.members > 1 else None
         return _Case(scores, extremes, check_constraints(match, self._layout), terms)
 
 
@@ -134,4 +128,7 @@ def shared_scores(
 ) -> dict[str, CaseScores]:
     """Gather the scores of each forecast that every case has."""
     shared = [key for key in cases[0] if all(key in case for case in cases)]
-    return {key: by_field(names, [case[key] for case in cases]) for key in shared}
+    return {
+        key: {name: [case[key][channel] for case in cases] for channel, name in enumerate(names)}
+        for key in shared
+    }

@@ -28,14 +28,14 @@ class Match:
 
     case: int
     step: int
-    """Its place among the case's times."""
+    """This is its place among the case's times."""
     time: str
     ensemble: Members
     reference: Members
     start: Members | None
-    """The reference's members at the time that the ensemble started from, if it holds that."""
+    """These are the reference's members at the ensemble's start, if it holds that time."""
     lead_time: float | None
-    """The time since that start, in the ensemble's units."""
+    """So long it is since that start, in the ensemble's units."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Matching:
 
     cases: Sequence[Run]
     runs: Sequence[Run]
-    """For each case, its run of the reference."""
+    """Each case belongs to one run of the reference."""
     reference_name: str
     frames: np.ndarray
-    """`(case, step)`: the run's frame, or -1 if it has none."""
+    """It holds the run's frame for each `(case, step)`, or -1 if there is none."""
     start_frames: np.ndarray
     start_times: np.ndarray | None
 
@@ -57,7 +57,7 @@ class Matching:
 
     @property
     def layout(self) -> Layout:
-        """The reference's, with the laws that it declares."""
+        """It is the reference's layout, with the constraints that this declares."""
         return self.runs[0].series.layout
 
     @property
@@ -68,7 +68,7 @@ class Matching:
         return replace(self, frames=np.where(np.arange(self.steps) < step, self.frames, -1))
 
     def last(self) -> list[Match]:
-        """Each case at the last time that both hold."""
+        """Return each case at the last time that both hold."""
         found = (np.flatnonzero(frames >= 0)[::-1] for frames in self.frames)
         latest = (next(self._known(case, steps), None) for case, steps in enumerate(found))
         matches = [match for match in latest if match]
@@ -156,7 +156,7 @@ def match_cases(ensemble: Series, reference: Sequence[Series], by: MatchBy = "co
 def _implied_starts(
     cases: Sequence[Run], runs: Sequence[Run], frames: np.ndarray
 ) -> np.ndarray | None:
-    """The start times of another program's ensemble, where its layout leaves no doubt."""
+    """Return the start times of another program's ensemble, where its layout leaves no doubt."""
     if not cases[0].times.labelled or (frames[:, :2] < 0).any():
         return None
     firsts = np.array([case.times.values[0] for case in cases])
@@ -180,7 +180,7 @@ def _implied_starts(
 
 
 def _forecasts(ensemble: Series) -> tuple[list[Run], np.ndarray | None]:
-    """The ensemble's cases, and the time at which each started."""
+    """Return the ensemble's cases, and the time at which each started."""
     cases, stored = runs_of([ensemble]), ensemble.dataset.coords.get("start_time")
     if stored is None or not ensemble.times.labelled:
         return cases, None

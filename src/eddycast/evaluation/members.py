@@ -16,10 +16,10 @@ BLOCK_VALUES = 2**19
 @dataclass(frozen=True)
 class Members:
     read: Callable[[slice], np.ndarray]
-    """Some of them, as `(member, channel, *space)`."""
+    """It returns some of them, as `(member, channel, *space)`."""
     count: int
     shape: tuple[int, ...]
-    """Of one member."""
+    """One member has this shape."""
 
     def __len__(self) -> int:
         return self.count
@@ -48,7 +48,7 @@ class Members:
             yield self.read(slice(first, first + self.block_size))
 
     def tiles(self, cells: int) -> Iterator[np.ndarray]:
-        """All members at so many cells, as `(member, channel, cell)`."""
+        """Yield all members at so many cells at a time, as `(member, channel, cell)`."""
         edges = range(0, math.prod(self.shape[1:]), cells)
         if self.count <= 2 * self.block_size:
             flat = self.read(slice(None)).reshape(self.count, self.shape[0], -1)

@@ -30,7 +30,7 @@ TOLERANCES = {
     "roughness": math.log(1.5),
     "correlation": 0.3,
 }
-"""How large each effect may be without harm.
+"""Each effect may be so large without harm.
 
 `offset` and `pattern` are the mean's error over the true spread: its grid mean, and its root mean
 square. `spread` and `roughness` are the logarithms of ratios to the reference's, and `correlation`
@@ -38,7 +38,7 @@ is the difference in that between two fields.
 """
 
 Terms = dict[str, np.ndarray]
-"""Sums that add up over cases, each `(relabelling, field or pair, ...)`. Row 0 is the true one."""
+"""Each adds up over cases, and is `(relabelling, field or pair, ...)`. Row 0 is the true one."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Effect:
     step: int
     size: float
     score: float
-    """In standard deviations of what chance gives."""
+    """It is in standard deviations of what chance gives."""
     offset: float
-    """The field's own mean error, in its units."""
+    """This is the field's own mean error, in its units."""
 
     @property
     def severity(self) -> float:
-        """The size over the tolerance."""
+        """The severity is the size over the tolerance."""
         return abs(self.size) / TOLERANCES[self.statistic]
 
 
@@ -64,42 +64,42 @@ def field_pairs(count: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(count), 2))
 
 
-def terms_of(match: Match, members: int, outcomes: int) -> Terms:
-    """Compute one case's terms from so many members of each side."""
+def terms_of(match: Match, members: int, outcomes: int, weights: np.ndarray) -> Terms:
+    """Compute one case's terms from so many members of each side, with the cells' `weights`."""
     sides = match.ensemble.read(slice(members)), match.reference.read(slice(outcomes))
     values = np.concatenate(sides, dtype=np.float64)
     centre = values.mean(axis=0)
-    valid = ~np.isnan(centre)
-    values = np.where(valid, values - centre, 0.0)
-    cells = np.maximum(valid.reshape(len(valid), -1).sum(axis=1), 1)
-    flat = values.reshape(*values.shape[:2], -1).swapaxes(0, 1)
+    valid, space = ~np.isnan(centre), tuple(range(1, centre.ndim))
+    values, weights = np.where(valid, values - centre, 0.0), valid * weights
     # Differences at the level of the data's rounding are no signal.
-    level = np.nan_to_num(np.abs(centre)).reshape(len(cells), -1).max(axis=1)
-    flat[np.abs(flat).max(axis=(1, 2)) <= ROUNDING * level] = 0
+    level = np.nan_to_num(np.abs(centre)).max(axis=space)
+    values[:, np.abs(values).max(axis=0).max(axis=space) <= ROUNDING * level] = 0
+    # Each field's weights add up to one, so every product of these is a mean over space.
+    weights = weights / np.maximum(weights.sum(axis=space, keepdims=True), np.finfo(float).tiny)
+    roots = np.sqrt(weights)
+    flat = (values * roots).reshape(*values.shape[:2], -1).swapaxes(0, 1)
     is_outcome = _relabellings(members, outcomes)
     difference = ~is_outcome / members - is_outcome / outcomes
 
     def covariances(grams: np.ndarray) -> np.ndarray:
-        """`(relabelling, gram, 3)`: of the members, of the outcomes, and of their means' gap."""
+        """Return `(relabelling, gram, 3)`, for the members, the outcomes and their means' gap."""
         gap = _form(grams, difference)
         ours = _covariance(grams, ~is_outcome)
         # One outcome's distance from the mean stands in for the outcomes' scatter.
         theirs = _covariance(grams, is_outcome) if outcomes > 1 else gap / (1 + 1 / members)
         return np.stack([ours, theirs, gap], axis=-1)
 
-    slopes = np.zeros((len(cells), len(values), len(values)))
-    for axis in range(2, values.ndim):
-        both = np.diff(np.where(valid, 0.0, np.nan), axis=axis - 1) == 0
-        steps = (np.diff(values, axis=axis) * both).reshape(*values.shape[:2], -1).swapaxes(0, 1)
-        slopes += steps @ steps.mT
-    products = [
-        flat[a] @ flat[b].T / math.sqrt(cells[a] * cells[b]) for a, b in field_pairs(len(cells))
-    ]
-    regional = np.tensordot(difference, _regional(values, valid), 1) / np.sqrt(cells)[:, None]
+    slopes = np.zeros((len(flat), len(values), len(values)))
+    for axis in space:
+        both = np.sqrt(np.delete(roots, 0, axis) * np.delete(roots, -1, axis))
+        steps = (np.diff(values, axis=axis + 1) * both).reshape(*values.shape[:2], -1)
+        slopes += steps.swapaxes(0, 1) @ steps.transpose(1, 2, 0)
+    products = [flat[a] @ flat[b].T for a, b in field_pairs(len(flat))]
+    regional = np.tensordot(difference, _regional(values, weights), 1)
     return {
-        "offset": difference @ (flat.sum(axis=2).T / cells),
-        "variance": covariances(flat @ flat.mT / cells[:, None, None]),
-        "slopes": covariances(slopes / cells[:, None, None]),
+        "offset": difference @ (flat @ roots.reshape(len(flat), -1, 1))[..., 0].T,
+        "variance": covariances(flat @ flat.mT),
+        "slopes": covariances(slopes),
         "products": covariances(np.reshape(products, (-1, len(values), len(values)))),
         "regional": regional,
         "regional_square": np.square(regional).sum(axis=-1),
@@ -114,7 +114,7 @@ class LeadTotals:
     cases: int = 0
     sums: Terms = field(default_factory=dict)
     unchanged: np.ndarray = field(default_factory=lambda: np.ones(DRAWS, bool))
-    """The draws in which every case keeps its true labels, as in draw 0."""
+    """In these draws every case keeps its true labels, as in draw 0."""
 
     def add(self, case: int, terms: Terms) -> None:
         # A case is relabelled alike at every lead time, since its members are whole trajectories.
@@ -132,7 +132,7 @@ class PermutationTest:
     members: int
     outcomes: int
     spread_error: float | None = None
-    """The standard error of `spread` at the first lead time, in the median field."""
+    """This is the standard error of `spread` at the first lead time, in the median field."""
     _found: list[Effect] = field(default_factory=list)
     _largest: np.ndarray = field(default_factory=lambda: np.zeros(DRAWS))
     _unchanged: np.ndarray = field(default_factory=lambda: np.ones(DRAWS, bool))
@@ -206,7 +206,7 @@ class PermutationTest:
 
 @lru_cache(maxsize=2)
 def _relabellings(members: int, outcomes: int) -> np.ndarray:
-    """`(relabelling, members + outcomes)`: which of them are called outcomes."""
+    """Return which fields are called outcomes, as `(relabelling, members + outcomes)`."""
     true = np.arange(members + outcomes) >= members
     if outcomes == 1:
         return np.stack([np.roll(true, shift) for shift in range(members + 1)])
@@ -215,7 +215,7 @@ def _relabellings(members: int, outcomes: int) -> np.ndarray:
 
 
 def _form(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`(row, gram)`: wᵀ G w for each row w of `weights`."""
+    """Return wᵀ G w for each row w of `weights`, as `(row, gram)`."""
     return ((weights @ grams) * weights).sum(axis=-1).T
 
 
@@ -225,10 +225,10 @@ def _covariance(grams: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return (squares - _form(grams, weights) / count) / (count - 1)
 
 
-def _regional(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """`(member, field, region)`: each region's sum, over the root of its number of cells."""
-    sums, counts = values, valid[None].astype(float)
+def _regional(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each region's weighted sum over the root of its weight, `(member, field, region)`."""
+    sums, shares = values * weights, weights[None]
     for axis, size in enumerate(values.shape[2:], start=2):
         edges = np.unique(np.arange(REGIONS_AN_AXIS) * size // REGIONS_AN_AXIS)
-        sums, counts = (np.add.reduceat(x, edges, axis) for x in (sums, counts))
-    return (sums / np.sqrt(np.maximum(counts, 1))).reshape(*values.shape[:2], -1)
+        sums, shares = (np.add.reduceat(x, edges, axis) for x in (sums, shares))
+    return (sums / np.sqrt(shares + (shares == 0))).reshape(*values.shape[:2], -1)

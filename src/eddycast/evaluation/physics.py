@@ -1,4 +1,4 @@
-"""How far members are from the laws that the reference declares or keeps, or the user names."""
+"""How far members are from the constraints that the reference keeps, or the user names."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,12 +19,12 @@ OVER_REFERENCE = 2.0
 # the first share. Differences on the stored grid are rough, so only the second is a breach.
 NEARLY_FREE, UNDECLARED = 0.2, 0.25
 
-Law = dict[str, Any]
-"""The `measure` and what it is `of`, with its value in the `ensemble` and in the `reference`."""
+Measurement = dict[str, Any]
+"""It holds a `measure`, what that is `of`, and its value in the `ensemble` and `reference`."""
 
 
-def check_constraints(match: Match, layout: Layout) -> list[Law]:
-    """Measure each law in the worst member of the ensemble and of the reference."""
+def check_constraints(match: Match, layout: Layout) -> list[Measurement]:
+    """Measure each constraint in the worst member of the ensemble and of the reference."""
     found = []
     for side, members in (("ensemble", match.ensemble), ("reference", match.reference)):
         first = 0
@@ -35,37 +35,37 @@ def check_constraints(match: Match, layout: Layout) -> list[Law]:
     return worst_of(found)
 
 
-def worst_of(laws: Iterable[Law]) -> list[Law]:
-    worst: dict[tuple[str, str], Law] = {}
-    for law in laws:
-        kept = worst.setdefault((law["measure"], law["of"]), dict(law))
-        for side in law.keys() & {"ensemble", "reference"}:
-            pick = min if law["measure"] == "least" else max
-            kept[side] = pick(kept[side], law[side]) if side in kept else law[side]
+def worst_of(constraints: Iterable[Measurement]) -> list[Measurement]:
+    worst: dict[tuple[str, str], Measurement] = {}
+    for constraint in constraints:
+        kept = worst.setdefault((constraint["measure"], constraint["of"]), dict(constraint))
+        for side in constraint.keys() & {"ensemble", "reference"}:
+            pick = min if constraint["measure"] == "least" else max
+            kept[side] = pick(kept[side], constraint[side]) if side in kept else constraint[side]
     return list(worst.values())
 
 
-def holding(laws: Iterable[Law], layout: Layout) -> list[Law]:
+def holding(constraints: Iterable[Measurement], layout: Layout) -> list[Measurement]:
     """Leave out the divergence of a velocity that is not meant to be free of it."""
     return [
-        law
-        for law in laws
-        if law["measure"] != "divergence"
+        constraint
+        for constraint in constraints
+        if constraint["measure"] != "divergence"
         or layout.divergence_free
-        or law.get("reference", 1) < NEARLY_FREE
+        or constraint.get("reference", 1) < NEARLY_FREE
     ]
 
 
-def breach(law: Law, layout: Layout, sizes: dict[str, float]) -> float:
-    """Return the share by which the ensemble breaks a law that the reference keeps, or 0.
+def breach(constraint: Measurement, layout: Layout, sizes: dict[str, float]) -> float:
+    """Return the share by which the ensemble breaks a constraint that the reference keeps.
 
     `sizes` are the largest magnitudes of the reference's fields.
     """
-    ours, theirs = law.get("ensemble", 0.0), law.get("reference", 0.0)
-    if law["measure"] == "least":
-        size = sizes[law["of"] if law["of"] in sizes else layout.gas[-1]] or 1.0
+    ours, theirs = constraint.get("ensemble", 0.0), constraint.get("reference", 0.0)
+    if constraint["measure"] == "least":
+        size = sizes[constraint["of"] if constraint["of"] in sizes else layout.gas[-1]] or 1.0
         ours, theirs = -ours / size, -theirs / size
-    undeclared = law["measure"] == "divergence" and not layout.divergence_free
+    undeclared = constraint["measure"] == "divergence" and not layout.divergence_free
     return (
         ours if ours > max(UNDECLARED if undeclared else SLIGHT, OVER_REFERENCE * theirs) else 0.0
     )
@@ -105,7 +105,7 @@ def _plane_velocity(layout: Layout) -> tuple[str, ...]:
 
 
 def _divergence_by_differences(vector: np.ndarray, layout: Layout) -> np.ndarray:
-    """As `divergence_share`, for grids with walls, masks or uneven cells."""
+    """Return what `divergence_share` does, for grids with walls, masks or uneven cells."""
     rank, vector = len(layout.axes), vector.astype(np.float64)
     slopes = np.array(
         [np.gradient(vector, x.points, axis=2 + i) for i, x in enumerate(layout.axes)][::-1]

@@ -23,7 +23,7 @@ REDUCTIONS: dict[str, Any] = {
 }
 FORM = re.compile(r"(?:([^=()]+)=)?\s*(\w+)\((.+)\)\s*(?:([<>])(.+))?", re.DOTALL)
 Custom = Callable[[xr.Dataset], Any]
-"""Gets some members as a dataset `(member, *space)`, and returns a number for each."""
+"""It gets some members as a dataset `(member, *space)`, and returns a number for each."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Quantity:
     name: str
     field: str | None
     measure: Callable[[np.ndarray], np.ndarray]
-    """From `(member, channel, *space)` to `(member,)`."""
+    """It maps `(member, channel, *space)` to `(member,)`."""
     limit: tuple[str, float] | None = None
 
     @classmethod
     def parse(cls, text: str, layout: Layout) -> Self:
-        """`[NAME=]KIND(FIELD[, AXIS=VALUE or AXIS=LOW:HIGH]...)[ > LIMIT]`."""
+        """Read `[NAME=]KIND(FIELD[, AXIS=VALUE or AXIS=LOW:HIGH]...)[ > LIMIT]`."""
         bad = InputError(
             f"bad --quantity {text!r:.80}; write it as gust=max(ux, x=0:0.5, y=0.2) > 1"
         )
@@ -93,12 +93,12 @@ def users_quantities(
 
 
 def default_quantities(match: Match, layout: Layout) -> list[Quantity]:
-    """For each field: its mean, its maximum, and its value where the reference is least sure."""
+    """Return each field's mean, its maximum, and its value where the reference varies most."""
     found, maps = [], Maps.of(match.reference)
     for channel, name in enumerate(layout.names):
         mean = maps.mean[channel]
-        doubt = np.abs(mean - np.nanmean(mean)) if maps.spread is None else maps.spread[channel]
-        place = np.unravel_index(np.nanargmax(doubt), layout.shape)
+        scatter = np.abs(mean - np.nanmean(mean)) if maps.spread is None else maps.spread[channel]
+        place = np.unravel_index(np.nanargmax(scatter), layout.shape)
         where = ", ".join(
             f"{x.name}={x.points[i]:.4g}" for x, i in zip(layout.axes, place, strict=True)
         )
@@ -111,7 +111,7 @@ def default_quantities(match: Match, layout: Layout) -> list[Quantity]:
                 block[:, channel].reshape(len(block), -1).astype(float), axis=1
             )
 
-        limit = float(f"{mean[place] + (0 if maps.spread is None else doubt[place] / 2):.4g}")
+        limit = float(f"{mean[place] + (0 if maps.spread is None else scatter[place] / 2):.4g}")
         found += [
             Quantity(f"{name} at {where}", name, probe, (">", limit)),
             Quantity(f"maximum of {name}", name, over_grid(np.nanmax)),
@@ -163,7 +163,7 @@ def _finite(text: str, bad: InputError) -> float:
 
 
 def _cells(axis: Axis, span: Sequence[float]) -> np.ndarray:
-    """The cell nearest to a value, or the cells between two."""
+    """Return the cell nearest to a value, or the cells between two."""
     points = axis.points
     distance, cell = np.abs(points - span[0]), np.abs(np.diff(points)).max()
     inside = np.flatnonzero((points >= min(span)) & (points <= max(span)))

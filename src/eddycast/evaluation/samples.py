@@ -10,20 +10,21 @@ import torch
 from torch import Tensor
 
 from eddycast.core.errors import InputError
+from eddycast.core.layout import Layout
 from eddycast.distributed.world import World
 from eddycast.evaluation.features import ImageFeatures
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.options import SampleScoring
 from eddycast.evaluation.sample_floors import coverage_floor, frechet_floor, sliced_floor
-from eddycast.evaluation.scores import CaseScores, Scorer
+from eddycast.evaluation.scores import CaseScores, Scorer, as_double, float64_device
 from eddycast.io.series import Series, is_present
 from eddycast.metrics import METRICS, distributions
 from eddycast.ops.noise import Stream, keyed_rng
 
 
 def some_frames(everything: Sequence[Series], most: int, seed: int) -> np.ndarray:
-    """`(frame, channel, *space)`: at most so many whole frames, in random order."""
+    """Return at most so many whole frames in random order, as `(frame, channel, *space)`."""
     total = sum(int(np.prod(series.counts)) for series in everything)
     picks = keyed_rng(seed, Stream.SUBSET).permutation(total)[:most]
     wanted, first, kept = np.isin(np.arange(total), picks), 0, []
@@ -40,7 +41,7 @@ class SampleReference:
 
     real: np.ndarray
     kind: str
-    names: Sequence[str]
+    layout: Layout
     settings: SampleScoring
     device: torch.device
 
@@ -66,7 +67,7 @@ class SampleReference:
         return self._between(self._vectors(samples), self._real_vectors)
 
     def floors(self, count: int) -> CaseScores:
-        """The scores of `count` further real samples, or if they are too few, an estimate."""
+        """Score `count` further real samples, or estimate that if there are too few."""
         if self.kind == "fields":  # only the number of members counts
             members = np.broadcast_to(self.real[0], (count, *self.real.shape[1:]))
             return self._scorer.floors([self._match(members)])
@@ -91,7 +92,7 @@ class SampleReference:
 
     @property
     def _scorer(self) -> Scorer:
-        return Scorer(self.names, METRICS, World(self.device))
+        return Scorer(self.layout, METRICS, World(self.device))
 
     def _match(self, samples: np.ndarray) -> Match:
         return Match(0, 0, "", Members.of(samples), Members.of(self.real[: self.size]), None, None)
@@ -107,8 +108,8 @@ class SampleReference:
 
     def _vectors(self, samples: np.ndarray) -> Tensor:
         if self.kind == "images":
-            return self._features(Members.of(samples).blocks())
-        return torch.tensor(samples, dtype=torch.float64, device=self.device)
+            samples = self._features(Members.of(samples).blocks())
+        return as_double(samples, float64_device(self.device))
 
     def _between(self, drawn: Tensor, real: Tensor) -> CaseScores:
         enough = min(len(drawn), len(real)) > distributions.NEIGHBOURS

@@ -13,23 +13,24 @@ from eddycast.evaluation.scores import CaseScores
 BEATS, LOSES = 0.98, 1.1
 # A baseline within this factor of the noise floor cannot be beaten.
 AT_FLOOR = 1.05
-FALSE_ALARMS, DOUBT = 0.01, 0.1
+# The true ratio lies below `low`, and above `high`, with these chances.
+FALSE_ALARMS, UPPER_TAIL = 0.01, 0.1
 
 
 @dataclass(frozen=True)
 class Skill:
     ratio: float
-    """The mean over the fields, each against its own best baseline."""
+    """It is the mean over the fields, each against its own best baseline."""
     low: float
     high: float
-    """Bounds on the ratio, which are NaN if the cases are too few. `low` is the surer one."""
+    """The bounds on the ratio are NaN if the cases are too few. `low` is the surer one."""
     baseline: str
-    """The best one in the field with the highest ratio."""
+    """This is the best one in the field with the highest ratio."""
     worst_field: str
     worst_ratio: float
     worst_low: float
     beatable: bool
-    """False if a tie is no fault, because nothing may do better than that baseline."""
+    """It is false if a tie is no fault, because nothing may do better than that baseline."""
 
     @classmethod
     def of(
@@ -59,13 +60,13 @@ class Skill:
             left_out = (ours.sum(axis=0) - ours) / (theirs.sum(axis=0) - theirs)
             logs = np.log(np.column_stack([left_out.mean(axis=1), left_out[:, worst]]).clip(1e-12))
             sure = dependence.margin(logs, FALSE_ALARMS / leads / np.array([1, len(fields)]))
-            doubt = dependence.margin(logs[:, :1], DOUBT)[0]
+            above = dependence.margin(logs[:, :1], UPPER_TAIL)[0]
         at_floor = (theirs.sum(axis=0) <= AT_FLOOR * floor.sum(axis=0)).all()
         ratio, worst_ratio = float(ratios.mean()), float(ratios[worst])
         return cls(
             ratio,
             ratio * float(np.exp(-sure[0])),
-            ratio * float(np.exp(min(doubt, 50))),
+            ratio * float(np.exp(min(above, 50))),
             name,
             list(own)[fields[worst]],
             worst_ratio,
@@ -75,5 +76,5 @@ class Skill:
 
 
 def _crps(scores: CaseScores) -> np.ndarray:
-    """`(case, field)`."""
+    """Return the CRPS as `(case, field)`."""
     return np.array([[row["crps"] for row in rows] for rows in scores.values()], float).T

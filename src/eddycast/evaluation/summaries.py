@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from eddycast.core.layout import Axis, Layout, Variable
+from eddycast.core.moments import Moments
 from eddycast.evaluation.members import Members
 
 MEMBERS_SHOWN = 2
@@ -22,7 +23,7 @@ EARTH_RADIUS = 6.371e6
 
 @dataclass(frozen=True)
 class Maps:
-    """Of one case at one time. `mean` and `spread` have the shape of a member."""
+    """They show one case at one time. `mean` and `spread` are NaN where any member is."""
 
     mean: np.ndarray
     spread: np.ndarray | None
@@ -30,27 +31,22 @@ class Maps:
 
     @classmethod
     def of(cls, members: Members) -> Self:
-        shown = members.read(slice(MEMBERS_SHOWN))
-        # Sums about a member lose no digits to a large offset.
-        origin, count = shown[0].astype(np.float64), len(members)
-        total, square = np.zeros((2, *origin.shape))
-        for block in members.blocks():
-            shifted = block - origin
-            total += shifted.sum(axis=0)
-            square += np.square(shifted).sum(axis=0)
-        variance = np.maximum(square - total**2 / count, 0) / max(1, count - 1)
-        return cls(origin + total / count, np.sqrt(variance) if count > 1 else None, shown)
+        count = len(members)
+        moments = sum((Moments.of(block, 0) for block in members.blocks()), Moments())
+        whole = np.where(moments.count == count, 1, np.nan)
+        spread = whole * moments.std * np.sqrt(count / (count - 1)) if count > 1 else None
+        return cls(whole * moments.mean, spread, members.read(slice(MEMBERS_SHOWN)))
 
 
 def shown_fields(layout: Layout) -> list[Variable]:
-    """The layout's fields, and vorticity if it has a velocity."""
+    """Return the layout's fields, and vorticity if it has a velocity."""
     if velocity_of(layout) is None or "vorticity" in layout.names:
         return list(layout.fields)
     return [*layout.fields, Variable(name="vorticity")]
 
 
 def plane_of(members: Members, field: str, layout: Layout) -> Members:
-    """One shown field without its channel axis. In 3D, the cut through the first axis's middle."""
+    """Return one field without its channel axis. A 3D one is cut at its first axis's middle."""
     middle = layout.shape[0] // 2 if len(layout.axes) == 3 else slice(None)
 
     def read(picks: slice) -> np.ndarray:
@@ -72,7 +68,7 @@ def velocity_of(layout: Layout) -> tuple[str, ...] | None:
 
 
 def _vorticity(u: np.ndarray, v: np.ndarray, y: Axis, x: Axis) -> np.ndarray:
-    """By central differences. On a sphere, for winds in m/s, in 1/s."""
+    """Return the curl by central differences. On a sphere it is in 1/s, for winds in m/s."""
     if not y.name.lower().startswith("lat"):
         return _derivative(v, x, -1) - _derivative(u, y, -2)
     cos = np.cos(np.radians(y.points))[:, None]

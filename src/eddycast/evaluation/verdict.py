@@ -15,6 +15,7 @@ from eddycast.evaluation.leads import Lead, Leads
 from eddycast.evaluation.permutation import TOLERANCES, Effect
 from eddycast.evaluation.physics import GROSS, breach, holding
 from eddycast.evaluation.skill import BEATS, LOSES, Skill
+from eddycast.io.timeline import Timeline
 
 Grade = Literal["good", "caution", "bad", "unknown"]
 GRADES: dict[Grade, str] = {
@@ -45,7 +46,7 @@ class Verdict:
     is_rollout: bool
     lead_units: str
     trained_share: float
-    """The share of the cases whose starts the model was trained on."""
+    """The model was trained on the starts of this share of the cases."""
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -55,7 +56,7 @@ class Verdict:
         return found or [self._without_defect()]
 
     def as_dict(self, remarks: Sequence[str], warnings: Sequence[str]) -> dict[str, Any]:
-        """`remarks` are on the scores, and `warnings` are those that `sample` gave."""
+        """Return the verdict, ending with `remarks` on the scores and `sample`'s `warnings`."""
         first = self.findings[0]
         sentences = [first.sentence]
         if first.grade == "bad":
@@ -84,7 +85,7 @@ class Verdict:
 
     @cached_property
     def _won(self) -> list[tuple[Lead, Skill]]:
-        """The lead times from the first on at which it beats every baseline."""
+        """The ensemble beats every baseline at these lead times, from the first on."""
         end = math.inf if self._divergence is None else self._divergence.step
         lost = [x.ratio >= BEATS or lead.step >= end for lead, x in self._skills]
         return self._skills[: [*lost, True].index(True)]
@@ -99,7 +100,7 @@ class Verdict:
 
     def _when(self, step: int) -> str:
         time = next((x.lead_time for x in self.evidence.leads if x.step == step), None)
-        lead = f" (lead time {time:g} {self.lead_units}".rstrip() + ")" if time else ""
+        lead = f" (lead time {duration_text(time, self.lead_units)})" if time else ""
         return f"step {step + 1}{lead}"
 
     def _at(self, step: int) -> str:
@@ -119,17 +120,23 @@ class Verdict:
     def _unphysical(self) -> Iterator[Finding]:
         extremes = np.abs([x.reference for x in self.evidence.ranges]).max(axis=(0, 2))
         sizes = dict(zip(self.layout.names, extremes.tolist(), strict=True))
-        laws = holding(self.evidence.laws, self.layout)
-        shares = [(breach(law, self.layout, sizes), law) for law in laws]
-        share, law = max(shares, key=lambda x: x[0], default=(0.0, {}))
+        constraints = holding(self.evidence.constraints, self.layout)
+        shares = [
+            (breach(constraint, self.layout, sizes), constraint) for constraint in constraints
+        ]
+        share, constraint = max(shares, key=lambda x: x[0], default=(0.0, {}))
         if share:
-            ours, theirs, name = law["ensemble"], law.get("reference", 0.0), law["of"]
+            ours, theirs, name = (
+                constraint["ensemble"],
+                constraint.get("reference", 0.0),
+                constraint["of"],
+            )
             evidence = {
                 "divergence": f"the divergence of {name} reaches {ours:.0%} of its gradient, "
                 f"against {theirs:.0%} in the reference",
                 "drift": f"the total of {name} drifts by {ours:.0%}",
                 "least": f"{name} falls to {ours:.3g}, and must not be negative",
-            }[law["measure"]]
+            }[constraint["measure"]]
             if share > GROSS:
                 yield Finding("bad", "unphysical", f"It breaks the physics, since {evidence}.")
             else:
@@ -228,8 +235,20 @@ class Verdict:
         yield f"Its CRPS over the best baseline's is {' and '.join(ratios)}."
 
 
+def duration_text(time: float, units: str) -> str:
+    """Write a time in whole days, hours or minutes if its `units` are known and allow that."""
+    clock = Timeline(np.array([time]), {"units": units})
+    for name, seconds in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        count = round(time * clock.unit / seconds)
+        if clock.units == "seconds" and math.isclose(
+            count * seconds / clock.unit, time, rel_tol=1e-6
+        ):
+            return f"{count} {name}{'s' * (count != 1)}"
+    return f"{time:g} {units}".rstrip()
+
+
 def _is_explained(effect: Effect, effects: Sequence[Effect], outcomes: int) -> bool:
-    """Whether another effect, in the same field and at the same lead time, would cause this one."""
+    """Tell whether another effect in the same field and lead time would cause this one."""
     sizes = {
         x.statistic: x.size
         for x in effects
@@ -252,7 +271,7 @@ def _is_explained(effect: Effect, effects: Sequence[Effect], outcomes: int) -> b
 
 
 def _describe(effect: Effect, outcomes: int, only: bool) -> tuple[str, str, str]:
-    """The defect's name, the claim and its evidence. `only` says that no other kind comes near."""
+    """Return the defect's name, a claim and its evidence. With `only`, no other kind comes near."""
     ratio, size = math.exp(min(effect.size, 50)), effect.size
     match effect.statistic:
         case "offset":

@@ -17,7 +17,7 @@ METRICS: dict[str, Metric] = {
     "spectrum_error": SPECTRUM_ERROR,
 }
 SKILL_METRICS: dict[str, Metric] = {"rmse": rmse, "spread": spread, "spread_skill": spread_skill}
-"""Those that one true outcome supports. Cases are pooled before the root is taken."""
+"""One true outcome supports these. Cases are pooled before the root is taken."""
 FIELD_METRICS: dict[str, Metric] = {
     "energy_score": energy_score,
     "variogram_score": variogram_score,
@@ -26,7 +26,7 @@ PAPER_METRICS: dict[str, Metric] = {
     "centred_mean_error": centred_mean_error,
     "relative_l2": relative_l2,
 }
-"""For studies, where member j is known to start where the reference's member j does."""
+"""These are for studies, where member j is known to start where the reference's member j does."""
 
 __all__ = [
     "FIELD_METRICS",

@@ -1,14 +1,37 @@
-"""What a score supplies."""
+"""What a metric is, and the one place where per-cell statistics are reduced over space."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from eddycast.metrics.splits import split_floor
+
 GROUP_VALUES = 2**17
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Values `(member, *cells)`, with the per-cell moments that several metrics share."""
+
+    values: Tensor
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.values.mean(0)
+
+    @cached_property
+    def variance(self) -> Tensor:
+        """The unbiased variance. Along the first axis, torch's own is slow."""
+        shifted = self.values - self.values[0]  # exactly zero where all agree
+        return shifted.sub_(shifted.mean(0)).square_().sum(0) / (len(self) - 1)
 
 
 @dataclass(frozen=True)
@@ -27,41 +50,83 @@ class Ratio:
         return (self.top / self.bottom) ** (1 / self.power) if self.bottom > 0 else None
 
 
-Distance = Callable[[Tensor, Tensor], float | None]
-
-
 @dataclass(frozen=True)
 class Metric:
-    """Both functions give None if the members cannot support the score."""
+    """A score with its noise floor. Either is None if the members are too few to support it."""
 
-    score: Callable[[Tensor, Tensor], Ratio | None]
-    """Compares `(ensemble, reference)`, whose first axis runs over members."""
-    floor: Callable[[Tensor, int], Ratio | None]
-    """The expected score of a perfect model, from `(reference, the model's member count)`."""
+    measure: Callable[[Ensemble, Ensemble, Tensor], Ratio | None]
+    """It scores `(ensemble, reference, the cells' weights)`."""
+    expect: Callable[[Ensemble, int, Tensor], Ratio | None]
+    """It gives a perfect model's score from `(reference, the model's members, the weights)`."""
     takes: Literal["cells", "spectra", "fields"] = "cells"
-    """Any part of the cells that hold a value; each member's spectrum; or whole fields with NaN."""
+    """It takes any of the cells that hold a value, the members' spectra, or fields with NaN."""
 
     def __call__(self, ensemble: Tensor, reference: Tensor) -> float | None:
-        return value_of(self.score(ensemble, reference))
+        """Score two tensors `(member, *space)`, with equal weights."""
+        weights = torch.ones_like(reference[0])
+        return value_of(self.measure(Ensemble(ensemble), Ensemble(reference), weights))
+
+    def floor(self, reference: Tensor, members: int) -> Ratio | None:
+        """Return the expected score of so many perfect members, with equal weights."""
+        return self.expect(Ensemble(reference), members, torch.ones_like(reference[0]))
+
+
+def pointwise(
+    statistic: Callable[[Ensemble, Ensemble], Tensor],
+    perfect: Callable[[Ensemble, int], Tensor] | None = None,
+    relative_to: Callable[[Ensemble, Ensemble], Tensor] | None = None,
+    power: int = 1,
+    least: tuple[int, int] = (1, 1),
+) -> Metric:
+    """Make the metric (Σ w statistic / Σ w relative_to)^(1 / power) from per-cell statistics.
+
+    `perfect(reference, members)` is the statistic's expectation for a perfect model. Without it,
+    the floor comes from splitting the reference. `least` holds the fewest members of the ensemble
+    and of the reference that the statistic needs.
+    """
+
+    def ratio(top: float, ensemble: Ensemble, reference: Ensemble, weights: Tensor) -> Ratio:
+        if relative_to is None:
+            return Ratio(top, float(weights.sum()), power)
+        return Ratio(top, over_cells(relative_to(ensemble, reference), weights), power)
+
+    def measure(ensemble: Ensemble, reference: Ensemble, weights: Tensor) -> Ratio | None:
+        if len(ensemble) < least[0] or len(reference) < least[1]:
+            return None
+        top = over_cells(statistic(ensemble, reference), weights)
+        return ratio(top, ensemble, reference, weights)
+
+    def expect(reference: Ensemble, members: int, weights: Tensor) -> Ratio | None:
+        def distance(a: Tensor, b: Tensor) -> float:
+            return over_cells(statistic(Ensemble(a), Ensemble(b)), weights) ** (1 / power)
+
+        if members < least[0] or len(reference) < 2:
+            return None
+        if perfect is not None:
+            top = over_cells(perfect(reference, members), weights)
+            return ratio(top, reference, reference, weights)
+        found = split_floor(distance, reference.values, members, lost=least[0] - 1)
+        return None if found is None else ratio(found**power, reference, reference, weights)
+
+    return Metric(measure, expect)
+
+
+def over_cells(statistic: Tensor, weights: Tensor) -> float:
+    """Return the weighted sum of a per-cell statistic."""
+    return float((statistic * weights).sum())
 
 
 def value_of(found: Ratio | None) -> float | None:
     return None if found is None else found.value
 
 
-def over_cells(mean: float | None, members: Tensor, power: int = 1) -> Ratio | None:
-    """A grid mean, weighted by the number of cells."""
-    cells = members[0].numel()
-    return None if mean is None else Ratio(mean * cells, cells, power)
-
-
 def a_few_at_a_time(members: Tensor) -> tuple[Tensor, ...]:
-    """Groups of members, so that what is computed from one takes little memory."""
+    """Split the members into groups, so that what is computed from one takes little memory."""
     return members.split(max(1, GROUP_VALUES // members[0].numel()))
 
 
 def in_order(members: Tensor) -> Tensor:
-    """Sorted along the first axis. On a CPU, numpy does that many times faster."""
+    """Sort along the first axis. On a CPU, NumPy does that many times faster than torch."""
     if members.is_cpu and not members.requires_grad and members.dtype != torch.bfloat16:
         return torch.from_numpy(np.sort(members.numpy(), axis=0))
     return members.sort(0).values

@@ -14,7 +14,7 @@ BLOCK_PAIRS = 2**22
 
 
 def frechet_distance(a: Tensor, b: Tensor) -> float:
-    """‖mean a - mean b‖² + tr(A + B - 2 √(A B)), for the covariances A and B."""
+    """Return ‖mean a - mean b‖² + tr(A + B - 2 √(A B)), for the covariances A and B."""
     first, second = (torch.atleast_2d(x.T.cov()) for x in (a, b))
     values, vectors = torch.linalg.eigh(first)
     root = vectors * values.clamp(min=0).sqrt()
@@ -24,7 +24,7 @@ def frechet_distance(a: Tensor, b: Tensor) -> float:
 
 
 def coverage(points: Tensor, cover: Tensor, neighbours: int = NEIGHBOURS) -> float:
-    """The share of `points` nearer to some point of `cover` than that one's k-th neighbour is.
+    """Return the share of `points` nearer to a point of `cover` than its k-th neighbour is.
 
     Samples covered by real data give the precision, and real data covered by samples the recall
     (Kynkäänniemi et al., 2019).
@@ -35,7 +35,7 @@ def coverage(points: Tensor, cover: Tensor, neighbours: int = NEIGHBOURS) -> flo
 
 
 def sliced_wasserstein(a: Tensor, b: Tensor) -> float:
-    """The Wasserstein-1 distance along a direction, averaged over a fixed random set of them."""
+    """Return the Wasserstein-1 distance along a direction, averaged over fixed random ones."""
     rng = keyed_rng(0, Stream.DIRECTIONS)
     directions = torch.from_numpy(rng.standard_normal((a.shape[1], DIRECTIONS))).to(a)
     directions = directions / directions.norm(dim=0)

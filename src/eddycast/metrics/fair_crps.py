@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from eddycast.metrics.base import Metric, in_order, over_cells
+from eddycast.metrics.base import Ensemble, in_order, pointwise
 
 # Up to so many members on one side, taking every difference is quicker than sorting.
 FEW = 4
@@ -33,12 +33,10 @@ def crps(ensemble: Tensor, reference: Tensor) -> float:
     return float(fair_crps(ensemble, reference).mean())
 
 
-def _floor(reference: Tensor, members: int) -> float | None:
-    """E|Y - Y'| / 2, or twice that for a lone member."""
+def _perfect(reference: Ensemble, members: int) -> Tensor:
+    """Return E|Y - Y'| / 2, or twice that for a lone member."""
     n = len(reference)
-    if n < 2:
-        return None
-    return float(_pair_sum(reference).mean()) / (n * (n - 1)) * (2 if members == 1 else 1)
+    return _pair_sum(reference.values) * ((2 if members == 1 else 1) / (n * (n - 1)))
 
 
 def _pair_sum(members: Tensor) -> Tensor:
@@ -50,4 +48,4 @@ def _pair_sum(members: Tensor) -> Tensor:
     return (in_order(members).diff(dim=0) * (below * (count - below))).sum(0)
 
 
-CRPS = Metric(lambda a, b: over_cells(crps(a, b), a), lambda b, m: over_cells(_floor(b, m), b))
+CRPS = pointwise(lambda a, b: fair_crps(a.values, b.values), _perfect)

@@ -13,7 +13,7 @@ Shells = Literal["l1", "circular"]
 
 
 def energy_spectrum(members: Tensor, shells: Shells = "l1") -> Tensor:
-    """The members' mean energy in shells r = 0, 1, ..., which sums to the mean of u² / 2.
+    """Return the members' mean energy in shells r = 0, 1, ..., which sums to the mean of u² / 2.
 
     `members` is `(member, *space)`. A mode lies in shell Σ|k_i|, or in the nearest to ‖k‖₂.
     """
@@ -21,7 +21,7 @@ def energy_spectrum(members: Tensor, shells: Shells = "l1") -> Tensor:
 
 
 def spectrum_error(ensemble: Tensor, reference: Tensor) -> float | None:
-    """The mean over complete shells of |ln(E_r / reference E_r)|."""
+    """Return the mean over complete shells of |ln(E_r / reference E_r)|."""
     return _log_distance(complete_spectra(ensemble), complete_spectra(reference))
 
 
@@ -35,9 +35,9 @@ def _log_distance(spectra: Tensor, reference_spectra: Tensor) -> float | None:
 
 
 def complete_spectra(members: Tensor) -> Tensor:
-    """`(member, shell)` for the l1 shells 1 to N/2 - 1, with N the shortest axis.
+    """Return the energies `(member, shell)` in the l1 shells 1 to N/2 - 1.
 
-    Higher shells miss some of their modes.
+    N is the shortest axis. Higher shells miss some of their modes.
     """
     # Taking off an offset changes only shell 0, and leaves a constant field exactly empty.
     offset = members[0].flatten()[0]
@@ -58,7 +58,7 @@ def _whole(distance: float | None) -> Ratio | None:
 
 
 SPECTRUM_ERROR = Metric(
-    lambda a, b: _whole(_log_distance(a, b)),
-    lambda b, m: _whole(split_floor(_log_distance, b, m)),
+    lambda a, b, _: _whole(_log_distance(a.values, b.values)),
+    lambda b, m, _: _whole(split_floor(_log_distance, b.values, m)),
     "spectra",
 )

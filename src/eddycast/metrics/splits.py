@@ -2,19 +2,21 @@
 
 import math
 import statistics
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from eddycast.metrics.base import Distance
 from eddycast.ops.noise import Stream, keyed_rng
 
 # Large ensembles give steady scores, so fewer splits serve.
 SPLITS, LARGE_SPLITS, LARGE = 8, 2, 256
 
+Distance = Callable[[Tensor, Tensor], float | None]
+
 
 def split_floor(distance: Distance, reference: Tensor, members: int, lost: int = 0) -> float | None:
-    """The expected `distance` between `members` new members and all of `reference`.
+    """Return the expected `distance` between `members` new members and all of `reference`.
 
     Random disjoint parts are independent draws, but too small. Sampling error goes as
     sqrt(1 / m + 1 / n) for m and n members, which gives the factor to the true counts.

@@ -25,14 +25,14 @@ def spectra_figure(ensembles: Ensembles, field: Variable) -> Figure:
     spectra = [x["spectrum"] for x in details]
     figure, plots = style.panels(3) if all(spectra) else style.panels(1, 5)
     if all(spectra):
-        truth, doubt = (
+        truth, error = (
             np.array(spectra[0][key]) for key in ("reference", "relative_standard_error")
         )
         shells = np.arange(1, len(truth) + 1)
         _beside_reference(plots[0], shells, truth, [x["ensemble"] for x in spectra])
         _beside_reference(plots[1], shells, truth / truth, [x["ensemble"] / truth for x in spectra])
         plots[1].fill_between(
-            shells, np.exp(-2 * doubt.clip(0, 2)), np.exp(2 * doubt.clip(0, 2)), color="0.85"
+            shells, np.exp(-2 * error.clip(0, 2)), np.exp(2 * error.clip(0, 2)), color="0.85"
         )
         plots[0].set(yscale="log", xlabel=r"shell $\sum_i |k_i|$", title="energy spectrum")
         plots[1].set(xlabel=r"shell $\sum_i |k_i|$", title="over the reference's (grey: noise)")

@@ -17,12 +17,12 @@ UNTIMED = {"seed", "pairs", "steps", "minutes", "accumulate", "devices", "timeou
 
 
 def timed_settings(options: TrainOptions) -> dict[str, Any]:
-    """The options that may decide what a step costs."""
+    """Return the options that may decide what a step costs."""
     return options.model_dump(mode="json", exclude=UNTIMED)
 
 
 def step_costs(pairs: TrainingWindows, options: TrainOptions, pace: TrainOptions) -> list[float]:
-    """The time of a step of `options`, and of its prior if it has one, in steps of `pace`."""
+    """Time a step of `options`, and of its frozen predictor if it has one, in steps of `pace`."""
     length = {"steps": WARMUP_ROUNDS + ROUNDS, "planned_steps": None}
     runs = [Trainer(pairs, each.model_copy(update=length)) for each in (pace, options)]
     runs += filter(None, [runs[1].prior])
@@ -32,7 +32,7 @@ def step_costs(pairs: TrainingWindows, options: TrainOptions, pace: TrainOptions
 
 
 def with_time_of(options: TrainOptions, steps: int, costs: list[float]) -> TrainOptions:
-    """`options` with as many steps as fit in the time of `steps` of unit cost."""
+    """Return `options` with as many steps as fit in the time of `steps` of unit cost."""
     share = options.prior.share if options.method.frozen_predictor() else 0.0
     changes: dict[str, Any] = {"steps": max(1, round(steps * (1 - share) / costs[0]))}
     if share:

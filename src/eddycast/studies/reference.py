@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,30 +15,41 @@ from eddycast.data.frames import frame_digests
 from eddycast.data.starts import StartOptions, Starts, choose_starts
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
+from eddycast.evaluation.baselines import Baselines
 from eddycast.evaluation.matching import Match, match_cases
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.scores import Scorer
 from eddycast.inference.sampling import DEFAULT_MEMBERS, SampleOptions
 from eddycast.io.options import DataOptions
-from eddycast.io.reader import read, read_all
+from eddycast.io.reader import Source, read, read_all
+from eddycast.io.runs import runs_of
 from eddycast.io.writer import with_fields
 from eddycast.metrics import METRICS, PAPER_METRICS
 from eddycast.model.statistics import TrainingStatistics
 from eddycast.model.surrogate import Surrogate
-from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.studies.sources import ReferenceSource
 
 
 class Reference:
-    """Building one shows that a model of `pairs` can be scored on it, before any is trained."""
+    """Building one shows that a model of `pairs` can be scored on it, before any is trained.
+
+    Climatology is drawn from these `frames` of the `training` data, as `evaluate` draws it.
+    """
 
     def __init__(
-        self, source: ReferenceSource, pairs: TrainingWindows, device: torch.device
+        self,
+        source: ReferenceSource,
+        pairs: TrainingWindows,
+        device: torch.device,
+        training: Source,
+        frames: str,
     ) -> None:
-        self._source, self._pairs = source, pairs
-        self._scorer = Scorer(pairs.layout.names, METRICS | PAPER_METRICS, World(device))
+        self._source = source
+        self._scorer = Scorer(pairs.layout, METRICS | PAPER_METRICS, World(device))
         path, use, schema = source.file.path, source.use, pairs.schema
         self._series = read_all(path, DataOptions(), schema.outputs, schema.reading)
+        used = DataOptions(frames=frames, symmetries=())
+        self._read_training = partial(read_all, training, used, schema.outputs, schema.reading)
         series = self._series[0]
         own = series.counts[1] if series.has_members or use.pool else DEFAULT_MEMBERS
         self._members = use.members or own
@@ -50,7 +62,8 @@ class Reference:
         zeros = np.broadcast_to(np.float32(0), shape)
         blank = with_fields(starts.frame(self._members), schema.outputs, ("case", "member"), zeros)
         try:
-            matches = match_cases(read(blank), self._series).last()
+            self._matching = match_cases(read(blank), self._series)
+            matches = self._matching.last()
         except InputError:
             raise InputError(
                 f"{series.name} has no outcome one lead time after its starts; set start or lead"
@@ -59,20 +72,20 @@ class Reference:
         self._truth = self._pooled(matches)
 
     def baselines(self, seed: int) -> dict[str, Any]:
-        """The counts, and the scores of a perfect model and of climatology."""
+        """Return the counts, and the scores of a perfect model and of climatology."""
         truth, scorer = self._truth, replace(self._scorer, seed=seed)
-        order = keyed_rng(seed, Stream.CLIMATOLOGY).permutation(len(self._pairs))
-        ends = Members.of(self._pairs.take(order[: len(truth[0].ensemble)]).end)
+        baselines = Baselines(self._matching, runs_of(self._read_training()), seed)
+        climatology = [baselines.of(match, only=["climatology"])["climatology"] for match in truth]
         return {
             "cases": len(truth),
             "members": len(truth[0].ensemble),
             "reference_members": len(truth[0].reference),
             "noise floor": scorer.floors(truth),
-            "climatology": scorer.scores([replace(match, ensemble=ends) for match in truth]),
+            "climatology": scorer.scores(climatology),
         }
 
     def trial(self, model: Surrogate, options: SampleOptions, **more: Any) -> dict[str, Any]:
-        """The cost and scores of one ensemble."""
+        """Draw one ensemble, and return its cost and scores."""
         changes: dict[str, Any] = {"members": self._members, "start": self._source.use.start}
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             ensemble = model.sample(self._source.file.path, **dict(options) | changes | more)

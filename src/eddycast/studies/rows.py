@@ -4,13 +4,13 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from eddycast.evaluation.scores import CaseScores, Scores, average
+from eddycast.evaluation.scores import CaseScores, Scores
 
 COSTS = ("network_calls", "sampling_seconds", "training_steps", "training_seconds")
 
 
 def row_of(trials: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """`trials` holds one record a seed: its `cases`, and any of `COSTS`."""
+    """Make a row from one record a seed, which holds its `cases`, and any of `COSTS`."""
     seeds = [_with_cost(trial["cases"], trial.get("network_calls")) for trial in trials]
     means = [[average(case) for case in zip(*fields.values(), strict=True)] for fields in seeds]
     return {
@@ -20,8 +20,15 @@ def row_of(trials: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
+def average(rows: Iterable[Scores]) -> Scores:
+    """Return the mean of each score, over the rows that support it."""
+    table = list(rows)
+    found = {key: [x for row in table if (x := row[key]) is not None] for key in table[0]}
+    return {key: statistics.fmean(values) if values else None for key, values in found.items()}
+
+
 def _with_cost(fields: CaseScores, calls: float | None) -> CaseScores:
-    """Adds the paper's cost × error."""
+    """Add the paper's cost × error."""
 
     def product(scores: Scores) -> Scores:
         if "relative_l2" not in scores:
@@ -33,7 +40,7 @@ def _with_cost(fields: CaseScores, calls: float | None) -> CaseScores:
 
 
 def _statistics(scores: Sequence[Sequence[Scores]]) -> dict[str, Scores]:
-    """From `scores[seed][case]`."""
+    """Return the mean and both standard deviations of `scores[seed][case]`."""
     by_seed = [average(cases) for cases in scores]
     by_case = [average(seeds) for seeds in zip(*scores, strict=True)]
     return {

@@ -35,7 +35,7 @@ class RealSamples:
         real = some_frames(runs, settings.reference_size + self._count, 0)
         if np.isin(frame_digests(real), pairs.digests[:, 1]).mean() > MOST_SHARED:
             raise InputError(f"{runs[0].name} repeats the training data; use held-out samples")
-        self._real = SampleReference(real, schema.kind, schema.outputs.names, settings, device)
+        self._real = SampleReference(real, schema.kind, schema.outputs, settings, device)
 
     def baselines(self, seed: int) -> dict[str, Any]:
         """Climatology here is the training data itself."""

@@ -87,7 +87,10 @@ class _Run:
                 simulate(output=file.path, progress=self.progress, **file.recipe).close()
         self.pairs = load_windows(self.training, self.contenders[0].options)
         self.data_key = [file_digest(path) for path in paths_in(self.training)]
-        kind = RealSamples if self.pairs.schema.is_unconditional else Reference
+        forecasts = partial(
+            Reference, training=self.training, frames=self.contenders[0].options.frames
+        )
+        kind = RealSamples if self.pairs.schema.is_unconditional else forecasts
         references = [kind(source, self.pairs, self.device) for source in self.sources]
         for contender in self.contenders:
             with about(contender.label):

@@ -52,7 +52,7 @@ def _score_samples(
         raise InputError(f"{first.name} holds {first.kind}, and {runs[0].name} {runs[0].kind}")
     samples = some_frames(drawn, MOST_SAMPLES, settings.seed)
     frames = some_frames(runs, settings.reference_size + len(samples), settings.seed)
-    real = SampleReference(frames, first.kind, first.layout.names, settings, device)
+    real = SampleReference(frames, first.kind, first.layout, settings, device)
     return (
         summarize(real.scores(samples), real.floors(len(samples)))
         | real.label

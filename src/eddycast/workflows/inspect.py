@@ -81,8 +81,7 @@ def _describe_values(everything: Sequence[Series]) -> tuple[dict[str, Any], dict
         empty |= np.isnan(block[present]).any(axis=(0, 1))
         missing += int((~present).sum())
         for channel, field in enumerate(np.moveaxis(block, 1, 0)):
-            if (values := field[~np.isnan(field)].astype(np.float64)).size:
-                moments[channel] += Moments(values.size, float(values.mean()), float(values.var()))
+            moments[channel] += Moments.of(field)
     shape = [size for size, dim in zip(first.counts, first.dims.leading, strict=True) if dim]
     if len(everything) > 1:
         runs = sum(math.prod(series.counts[:2]) for series in everything)
@@ -92,9 +91,9 @@ def _describe_values(everything: Sequence[Series]) -> tuple[dict[str, Any], dict
         fields[variable.name] = {
             "shape": shape + list(first.layout.shape),
             "units": variable.units,
-            "valid": found.count,
-            "mean": found.mean if found.count else None,
-            "std": found.std if found.count else None,
+            "valid": int(found.count),
+            "mean": float(found.mean) if found.count else None,
+            "std": float(found.std) if found.count else None,
         }
     return fields, {"masked_cells": int(empty.sum()), "missing_frames": missing}
 
