@@ -74,9 +74,9 @@ def simulate(
 ) -> None:
     """Make training data or reference ensembles with a solver.
 
-    Give --samples for the one, or --cases and --members for the other. Set a physical parameter
-    with --set viscosity=1e-4, or draw it with --set viscosity=1e-4,1e-3. A stopped run carries on
-    when it is run again.
+    Give either --samples, or --cases and --members. Set a physical parameter with
+    --set viscosity=1e-4, or draw it with --set viscosity=1e-4,1e-3. A stopped run carries on when
+    it is run again.
     """
     eddycast.simulate(problem, output=output, **options).close()
     _tell_once(options, f"wrote {output}")
@@ -87,7 +87,7 @@ def simulate(
 def inspect(
     options: Given,
     source: Annotated[
-        list[Path], Argument(metavar="DATA...", help="Describe these files, folders or this model.")
+        list[Path], Argument(metavar="DATA", help="Describe these files, folders or this model.")
     ],
     as_json: Json = False,
 ) -> None:

@@ -63,8 +63,8 @@ def _flag(keyword: Keyword) -> Any:
     text = keyword.description.replace("`", "")
     if keyword.default is True:
         flag, text = f"{flag}/--no-{flag}", f"{text} This is on by default."
-    kind: Any = next((x for x in (bool, int, float) if types == {x}), str)
-    if os.PathLike in types:
+    kind: Any = next((x for x in (bool, int, float) if types == [x]), str)
+    if os.PathLike[str] in types:
         kind = Path
     elif keyword.default == ():
         kind = list[str]

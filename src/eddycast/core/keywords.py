@@ -4,10 +4,12 @@ An option is described once, by the docstring under its field.
 """
 
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from textwrap import fill
-from types import SimpleNamespace, UnionType
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from eddycast.core.errors import in_keywords
@@ -37,16 +39,17 @@ class CallKeywords(Options):
 @dataclass(frozen=True)
 class Keyword:
     name: str
-    annotation: Any
+    types: list[Any]
+    """A value has one of these types, or is None."""
     default: Any
     description: str
 
-    @property
-    def types(self) -> set[Any]:
-        """The types that a value may have, None aside."""
-        is_union = get_origin(self.annotation) in (Union, UnionType)
-        types = get_args(self.annotation) if is_union else [self.annotation]
-        return {get_origin(x) or x for x in types} - {type(None)}
+    def parameter(self) -> inspect.Parameter:
+        """Return it as part of a signature. A list or a dictionary may also be given as text."""
+        text = [str] if {tuple, dict} & set(map(get_origin, self.types)) else []
+        hint = reduce(operator.or_, [*text, *self.types, *([None] if self.default is None else [])])
+        kind = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Parameter(self.name, kind, default=self.default, annotation=hint)
 
 
 def keywords(kind: type[Options], shared: Iterable[str] = ()) -> Iterator[Keyword]:
@@ -57,11 +60,12 @@ def keywords(kind: type[Options], shared: Iterable[str] = ()) -> Iterator[Keywor
         field = fields[name]
         # This drops the validators from the annotation, at any depth.
         hint = get_type_hints(SimpleNamespace(__annotations__={name: field.annotation}))[name]
+        types = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
         default = None if field.default_factory else field.default
         description = " ".join((field.description or "").split())
         if default and default is not True and "default" not in description:
             description += f" The default is `{default}`."
-        yield Keyword(name, hint, default, description)
+        yield Keyword(name, [x for x in types if x is not NoneType], default, description)
 
 
 def with_keywords(kind: type[Options]) -> Callable[[Call], Call]:
@@ -76,13 +80,9 @@ def with_keywords(kind: type[Options]) -> Callable[[Call], Call]:
         own = dict(signature.parameters)
         rest = own.popitem()[1]
         lines = [inspect.getdoc(call) or ""]
-        for keyword in keywords(kind, filter(CallKeywords.model_fields.__contains__, list(own))):
-            name, default = keyword.name, keyword.default
-            # A list may also be given as text with commas.
-            hint = str | keyword.annotation if tuple in keyword.types else keyword.annotation
-            parameter = inspect.Parameter(name, rest.KEYWORD_ONLY, default=default, annotation=hint)
-            own.setdefault(name, parameter)
-            text = f"{name}: {in_keywords(keyword.description)}"
+        for keyword in keywords(kind, [name for name in own if name in CallKeywords.model_fields]):
+            own.setdefault(keyword.name, keyword.parameter())
+            text = f"{keyword.name}: {in_keywords(keyword.description)}"
             lines.append(fill(text, 88, initial_indent=" " * 4, subsequent_indent=" " * 8))
         shown = [*own.values(), *([] if rest.name == "options" else [rest])]
         vars(call)["__signature__"] = signature.replace(parameters=shown)

@@ -85,16 +85,16 @@ class _Run:
         for file in self.files:
             if file.recipe and not file.path.exists():
                 simulate(output=file.path, progress=self.progress, **file.recipe).close()
-        self.pairs = load_windows(self.training, self.contenders[0].options)
+        self.windows = load_windows(self.training, self.contenders[0].options)
         self.data_key = [file_digest(path) for path in paths_in(self.training)]
         forecasts = partial(
             Reference, training=self.training, frames=self.contenders[0].options.frames
         )
-        kind = RealSamples if self.pairs.schema.is_unconditional else forecasts
-        references = [kind(source, self.pairs, self.device) for source in self.sources]
+        kind = RealSamples if self.windows.schema.is_unconditional else forecasts
+        references = [kind(source, self.windows, self.device) for source in self.sources]
         for contender in self.contenders:
             with about(contender.label):
-                split_windows(self.pairs, contender.options)
+                split_windows(self.windows, contender.options)
 
         models = [self._models(contender) for contender in self.contenders]
         table: dict[str, Any] = {"references": {}, "rows": []}
@@ -117,7 +117,7 @@ class _Run:
         return paths
 
     def _trained(self, label: str, options: TrainOptions, path: Path) -> Surrogate:
-        """A study is carried on in its own way, so `train`'s advice is left out of its errors."""
+        """Train a model. A study resumes in its own way, so its errors drop that advice."""
         try:
             return train(
                 self.training, output=path, resume=True, progress=self.progress, **dict(options)
@@ -135,7 +135,7 @@ class _Run:
             return options
         assert pace.steps is not None
         key = [self.data_key, timed_settings(options), timed_settings(pace)]
-        costs = self.store.remembered("cost", key, partial(step_costs, self.pairs, options, pace))
+        costs = self.store.remembered("cost", key, partial(step_costs, self.windows, options, pace))
         return with_time_of(options, pace.steps, costs)
 
     def _training_seconds(self, model: Path, measured: float | None = None) -> float | None:
