@@ -20,6 +20,6 @@ SAMPLERS: dict[str, Sampler] = {
     "euler-maruyama": EulerMaruyama(),
     "posterior": Posterior(),
 }
-"""Each sampler at its default settings."""
+"""It holds each sampler at its default settings."""
 
 __all__ = ["SAMPLERS", "Sampler", "Solution", "integrate", "power_times"]

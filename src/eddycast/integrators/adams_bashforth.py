@@ -8,7 +8,7 @@ from eddycast.integrators.base import Equation, Sampler, State
 
 
 class AdamsBashforth2(Sampler):
-    """x ← x + h (v + h (v - v_last) / (2 h_last)). The first step is Euler's."""
+    """A step is x ← x + h (v + h (v - v_last) / (2 h_last)), but the first is Euler's."""
 
     name: str = "ab2"
     order = 2

@@ -16,12 +16,12 @@ from eddycast.ops.device import upload
 MAX_SAMPLER_STEPS = 100_000
 
 Term = Callable[[Tensor, Tensor], Tensor]
-"""A function of `(x, tau)` with the shape of `x`. `tau` is `(member,)`."""
+"""A term maps `(x, tau)` to the shape of `x`. `tau` is `(member,)`."""
 
 
 @dataclass(frozen=True)
 class Equation:
-    """dx = velocity dtau + noise √dtau, where each call of `noise` is a new draw."""
+    """It is dx = velocity dtau + noise √dtau, where each call of `noise` is a new draw."""
 
     velocity: Term
     noise: Term | None
@@ -29,13 +29,13 @@ class Equation:
 
 @dataclass(frozen=True)
 class State:
-    """The members that are still under way. Every tensor's first axis runs over them."""
+    """It holds the members that are under way. Every tensor's first axis runs over them."""
 
     x: Tensor
     tau: Tensor
-    """On the host and in float64, so that fixed steps never wait for a device."""
+    """It is on the host and in float64, so that fixed steps never wait for a device."""
     memory: Mapping[str, Tensor] = field(default_factory=dict)
-    """What the sampler keeps from earlier steps."""
+    """The sampler keeps these from earlier steps."""
 
     def __getitem__(self, members: Tensor) -> "State":
         memory = {name: values[members] for name, values in self.memory.items()}
@@ -43,7 +43,7 @@ class State:
 
 
 class Sampler(Options):
-    """A stepping scheme and its settings."""
+    """A sampler is a stepping scheme with its settings."""
 
     name: str
     order: ClassVar[int]
@@ -53,20 +53,20 @@ class Sampler(Options):
 
     @abstractmethod
     def step(self, equation: Equation, state: State, times: Sequence[float], index: int) -> State:
-        """Step number `index`. A fixed-step scheme goes from `times[index]` to the next."""
+        """Take a step. A fixed one goes from `times[index]` to the next time."""
 
 
 @dataclass(frozen=True)
 class Solution:
     x: Tensor
     member_calls: Tensor
-    """`(member,)`: how often each member went through the velocity."""
+    """It counts each member's calls of the velocity, as `(member,)` on the host."""
     predicted_mean: Tensor | None = None
-    """Where the first velocity leads. From pure noise, that is the predicted mean."""
+    """The first velocity leads here. From pure noise, that is the predicted mean."""
 
     @property
     def calls(self) -> float:
-        """The mean over members, as an int if it is whole."""
+        """Return the mean number of calls for a member, as an int if it is whole."""
         mean = int(self.member_calls.sum()) / len(self.member_calls)
         return int(mean) if mean.is_integer() else mean
 
@@ -115,15 +115,15 @@ def integrate(
 
 
 def scaled(factors: Tensor, values: Tensor) -> Tensor:
-    """Each member of `values` times its own factor."""
+    """Multiply each member of `values` by its own factor."""
     return per_sample(upload(factors, values.device, values.dtype), values) * values
 
 
 def member_mean(values: Tensor) -> Tensor:
-    """`(member,)`: the mean over everything else."""
+    """Return each member's mean, as `(member,)`."""
     return values.reshape(len(values), -1).mean(1)
 
 
 def member_rms(values: Tensor) -> Tensor:
-    """`(member,)`, on the host like `State.tau`."""
+    """Return each member's root mean square, on the host like `State.tau`."""
     return member_mean(values.square()).sqrt().cpu().double()

@@ -22,34 +22,34 @@ HISTORY = 64
 
 
 class Curvature(Sampler):
-    """Euler steps that shorten, and lean on the velocity's trend, where a member's path bends.
+    """Its Euler steps shorten, and lean on the velocity's trend, where a member's path bends.
 
     Step sizes are in units of the mean interval of `times`. Norms are root mean squares.
     """
 
     name: str = "curvature"
     ema: float = Field(0.35, gt=0, lt=1)
-    """λ of Eq. 5."""
+    """This is λ of Eq. 5, the weight of the past in the trend."""
     alpha: Share = 0.08
-    """The greatest share of the trend in Eq. 6."""
+    """This is the greatest share of the trend in Eq. 6."""
     gamma: Positive = 1.0
     """The share is alpha · level^gamma."""
     gate: Share = 0.6
     """At a level below this there is no blending."""
     calibration: Annotated[tuple[Share, Share], CommaSeparated] = (0.75, 0.95)
-    """The quantiles of a member's earlier bends at which the level is 0 and 1/2."""
+    """At these quantiles of a member's earlier bends, the level is 0 and 1/2."""
     ortho_filter: bool = True
     """Blend only across the velocity, so that the path turns and does not slow down."""
     damp: Share = 0.0
     """At level 1, this share of the velocity across the trend is removed."""
     kappa: float = Field(4.0, ge=0)
-    """κ₁ of Eq. 7."""
+    """This is κ₁ of Eq. 7, by which a bend shortens a step."""
     lipschitz: Positive = 1.0
-    """L of Appendix E.3, where κ₂ = L ‖v‖."""
+    """This is L of Appendix E.3, where κ₂ = L ‖v‖."""
     adapt: Annotated[tuple[Annotated[float, Field(ge=1)], Positive], CommaSeparated] = (2.0, 0.9)
-    """The most that a step may grow over the last, and the constant of Eq. 7."""
+    """These are the most that a step may grow over the last, and the constant of Eq. 7."""
     limits: Annotated[tuple[Positive, Positive], CommaSeparated] = (0.25, 2.0)
-    """The shortest and longest step."""
+    """These are the shortest and the longest step."""
 
     order = 1
     adaptive = True
@@ -81,7 +81,7 @@ class Curvature(Sampler):
         return (size if last is None else size.minimum(growth * last)).clamp(*self.limits)
 
     def _level(self, bend: Tensor, earlier: Tensor) -> Tensor:
-        """How far a bend stands out from the member's earlier ones, from 0 to 1."""
+        """Return how far a bend stands out from the member's earlier ones, from 0 to 1."""
         low, high = earlier.quantile(earlier.new_tensor(self.calibration), dim=1)
         excess = (bend - low).clamp(min=0)
         return (excess / (excess + high - low)).nan_to_num(0.0)
@@ -94,6 +94,6 @@ class Curvature(Sampler):
 
 
 def _across(vector: Tensor, direction: Tensor) -> Tensor:
-    """The part of each member's `vector` that is orthogonal to its `direction`."""
+    """Return the part of each member's `vector` that is orthogonal to its `direction`."""
     along = member_mean(vector * direction) / member_mean(direction.square())
     return vector - scaled(along.nan_to_num(0.0), direction)

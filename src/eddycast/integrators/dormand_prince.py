@@ -15,7 +15,7 @@ SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
 
 
 class Dopri5(RungeKutta):
-    """Six calls a step, since a step's last slope is the next one's first.
+    """It makes six calls a step, since a step's last slope is the next one's first.
 
     Of `times` it uses the ends, and the first interval as its first try.
     """

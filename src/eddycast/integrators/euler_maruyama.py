@@ -10,7 +10,7 @@ from eddycast.integrators.base import Equation, Sampler, State
 
 
 class EulerMaruyama(Sampler):
-    """x ← x + h v + √h noise."""
+    """A step is x ← x + h v + √h noise."""
 
     name: str = "euler-maruyama"
     order = 1

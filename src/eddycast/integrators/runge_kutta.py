@@ -13,7 +13,7 @@ Row = tuple[float, ...]
 
 class RungeKutta(Sampler):
     stages: ClassVar[tuple[Row, ...]]
-    """The rows of the tableau after the first. A stage's time is the sum of its row."""
+    """These are the tableau's rows after the first. A stage's time is the sum of its row."""
     weights: ClassVar[Row]
 
     def step(self, equation: Equation, state: State, times: Sequence[float], index: int) -> State:
@@ -31,7 +31,7 @@ class RungeKutta(Sampler):
 
 
 def combined(size: Tensor, row: Row, slopes: Sequence[Tensor]) -> Tensor:
-    """h Σ a_i k_i."""
+    """Return h Σ a_i k_i, for the step `size` h, the `row` a and the `slopes` k."""
     terms = [weight * slope for weight, slope in zip(row, slopes, strict=True) if weight]
     return scaled(size, sum(terms[1:], terms[0]))
 
@@ -58,7 +58,7 @@ class Heun(RungeKutta):
 
 
 class RK4(RungeKutta):
-    """Kutta's 3/8 rule, which is the `rk4` of torchdiffeq and so of the ReFlow paper."""
+    """This is Kutta's 3/8 rule, the `rk4` of torchdiffeq and so of the ReFlow paper."""
 
     name: str = "rk4"
     order = 4

@@ -21,32 +21,32 @@ Draw = Callable[[], Tensor]
 Steps = Annotated[int, Field(ge=1, le=MAX_SAMPLER_STEPS)]
 Power = Annotated[float, Field(ge=0.25, le=3)]
 TimePowers = Annotated[tuple[Power, Power], CommaSeparated]
-"""The spacing of an ODE sampler's steps; see `power_times`."""
+"""They set the spacing of an ODE sampler's steps; see `power_times`."""
 
 ODE_SAMPLERS = tuple(name for name, sampler in SAMPLERS.items() if not sampler.stochastic)
 
 
 class Method(Options):
-    """A loss and a way to sample, on scaled tensors `(batch, channel, *space)`."""
+    """A method is a loss and a way to sample, on scaled tensors `(batch, channel, *space)`."""
 
     name: str
     sampler: str | None = None
-    """The sampler that a model uses unless told otherwise, with `sampler_steps` steps."""
+    """A model uses this sampler unless told otherwise, with `sampler_steps` steps."""
     sampler_steps: Steps = 1
 
     samplers: ClassVar[tuple[str, ...]] = ()
-    """Those that fit this method."""
+    """These are the names of the samplers that fit the method."""
     unconditional: ClassVar[bool] = True
-    """Whether it can learn with nothing given."""
+    """If true, the method can learn with nothing given."""
     outputs: ClassVar[int] = 1
-    """How many copies of the state's channels its network takes and gives."""
+    """Its network takes and gives this many copies of the state's channels."""
     draws_members: ClassVar[bool] = False
-    """Whether its loss scores whole members, which it must then constrain as sampling will."""
+    """If true, its loss scores whole members, which it constrains as sampling will."""
     batch_size: ClassVar[int] = 16
     muon_rate: ClassVar[float] = 0.018
     """These two are the defaults of the training options."""
     network: ClassVar[str | None] = None
-    """The one network that this method has, if it has no choice."""
+    """This names the method's network, if it has no choice of one."""
 
     @model_validator(mode="after")
     def _fitting_defaults(self) -> Self:
@@ -68,13 +68,12 @@ class Method(Options):
             )
 
     def frozen_predictor(self) -> Architecture | None:
-        """A network that is trained first and frozen, and whose prediction joins the condition."""
+        """Return any network that is trained first and frozen, to predict a further condition."""
         return None
 
     @abstractmethod
-    def loss(
-        self, net: Network, target: Tensor, condition: Condition, rng: Randomness
-    ) -> Tensor: ...
+    def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
+        """Return a plain mean over the samples, so that the parts of a batch add up."""
 
     @abstractmethod
     def sample(
@@ -86,4 +85,4 @@ class Method(Options):
         steps: int,
         draw: Draw | None = None,
     ) -> Solution:
-        """Only a stochastic sampler needs `draw`."""
+        """Turn `noise` into members. Only a stochastic sampler needs `draw`."""

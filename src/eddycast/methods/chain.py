@@ -18,7 +18,7 @@ from eddycast.ops.device import upload
 
 
 class PathLaw(NamedTuple):
-    """At some times, for independent unit noises ξ and η:
+    """It holds the path's coefficients at some times, for independent unit noises ξ and η:
 
     x = data · z₀ + noise · ξ          dx/dtau = data_rate · z₀ + noise_rate · ξ + scatter · η
     """
@@ -39,20 +39,20 @@ class Chain:
         for index, gamma in enumerate(gammas):
             rows.append(np.sqrt(gamma) * rows[-1] + np.sqrt(1 - gamma) * basis[index + 2])
         self.beta = -1 / sum(row[0] for row in rows)
-        """The value that leaves no data in z_N."""
+        """This value leaves no data in z_N."""
         self.velocities = self.beta * np.array(rows)
         self.anchors = np.cumsum([basis[0], *self.velocities], axis=0)
 
     def marginal(self, anchor: int) -> tuple[float, float]:
-        """`(a, s)`: given the data, z_anchor is normal with mean a z₀ and deviation s."""
+        """Return `(a, s)`. Given the data, z_anchor is normal with mean a z₀ and deviation s."""
         return self.anchors[anchor, 0], float(np.linalg.norm(self.anchors[anchor, 1:]))
 
     def segment(self, tau: Tensor) -> Tensor:
-        """The t for which tau lies between z_{t+1} and z_t."""
+        """Return the t for which tau lies between z_{t+1} and z_t."""
         return ((1 - tau) * self.count).floor().clamp(0, self.count - 1).long()
 
     def law(self, tau: Tensor, segment: Tensor) -> PathLaw:
-        """The straight lines between anchors, with noise at tau = 0. See Eq. 12."""
+        """Return the straight lines between anchors of Eq. 12, with noise at tau = 0."""
         anchor, velocity = (
             upload(rows, tau.device, tau.dtype)[segment] for rows in (self.anchors, self.velocities)
         )

@@ -31,15 +31,15 @@ class Diffusion(Method):
     """Training takes ln sigma a share U^sigma_power of the way from its greatest value to its
     least. GenCFD's value is 1. Above that it dwells on the noisy end, as `tau_power` does."""
     data_std: float = Field(1.0, gt=0)
-    """d in the denoiser. With GenCFD's 0.5, a short run leaves white noise in its samples."""
+    """This is d in the denoiser. With GenCFD's 0.5, a short run leaves white noise in samples."""
     least_sigma: float = Field(0.01, ge=1e-4, lt=1)
-    """The least sigma in training. GenCFD's value is 1e-4."""
+    """This is the least sigma in training. GenCFD's value is 1e-4."""
     time_powers: TimePowers = (1.1, 1.5)
 
     samplers = (*ODE_SAMPLERS, "euler-maruyama")
 
     def noise_in(self, net: Network, x: Tensor, sigma: Tensor, condition: Condition) -> Tensor:
-        """(x - D) / sigma, the estimate of the unit noise in `x`.
+        """Return (x - D) / sigma, the estimate of the unit noise in `x`.
 
         The denoiser is D = (d² / q) x + (sigma d / √q) net(x / √q, ln(sigma) / 4), with d the
         data's assumed standard deviation and q = sigma² + d².
@@ -50,7 +50,7 @@ class Diffusion(Method):
         return (s * unit - self.data_std * net(unit, sigma.log() / 4, condition)) * scale
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        """The mean of q / (sigma d)² |D - target|², in a form that keeps its digits."""
+        """Return the mean of q / (sigma d)² |D - target|², in a form that keeps its digits."""
         shares = stratified(rng, len(target)) ** self.sigma_power
         levels = GREATEST_SIGMA * (self.least_sigma / GREATEST_SIGMA) ** shares
         sigma = upload(levels, target.device, target.dtype)
@@ -59,7 +59,7 @@ class Diffusion(Method):
         return condition.average(error.square() * (1 + (s / self.data_std) ** 2))
 
     def velocity(self, net: Network, y: Tensor, tau: Tensor, condition: Condition) -> Tensor:
-        """The probability flow, written for y = tau x at sigma = (1 - tau) / tau.
+        """Return the probability flow, written for y = tau x at sigma = (1 - tau) / tau.
 
         These are rectified flow's coordinates, so both methods take the same steps. The flow starts
         at pure noise, where a start from 50 z would lack the largest scales of the mean.
@@ -94,7 +94,7 @@ class Diffusion(Method):
         calls: int,
         draw: Draw,
     ) -> Solution:
-        """Steps between `calls` levels of sigma, then the denoiser at the last."""
+        """Step between `calls` levels of sigma, then apply the denoiser at the last."""
         high, low = np.array([GREATEST_SIGMA, LEAST_SAMPLED_SIGMA]) ** (1 / LEVEL_POWER)
         levels = np.linspace(high, low, calls) ** LEVEL_POWER
         # The schedule's time, counted from sigma = 0 so that float32 resolves the last levels.
@@ -122,7 +122,7 @@ class Diffusion(Method):
 
 
 class DiffusionOnFNO(Diffusion):
-    """Diffusion that also sees the prediction of a frozen FNO."""
+    """This diffusion model also sees the prediction of a frozen FNO."""
 
     name: str = "diffusion-fno"
     fno: FNOOptions = Field(default_factory=FNOOptions)

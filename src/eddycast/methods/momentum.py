@@ -28,9 +28,9 @@ Gamma = Annotated[float, Field(gt=0, le=1)]
 class Momentum(Rectified):
     name: str = "momentum"
     anchors: int = Field(2, ge=1, le=1000)
-    """N, the number of segments."""
+    """This is N, the number of segments."""
     gamma: Annotated[tuple[Gamma, ...], CommaSeparated] = (0.98,)
-    """The share of the velocity's variance that is kept: one, or one for each inner anchor."""
+    """This share of the velocity's variance is kept. Give one, or one for each inner anchor."""
 
     samplers = (*ODE_SAMPLERS, "posterior")
 
@@ -54,7 +54,7 @@ class Momentum(Rectified):
         condition: Condition,
         segment: int | None = None,
     ) -> Tensor:
-        """As for `Rectified`: what is exact for unit Gaussian data, plus the network's part.
+        """Return what is exact for unit Gaussian data plus the network's part, as `Rectified` does.
 
         The velocity jumps at an anchor, so there the `segment` must be named.
         """
@@ -65,7 +65,7 @@ class Momentum(Rectified):
         return condition.masked(((a * da + s * ds) * unit + learned) * scale)
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        """Eq. 13 times N, with both ends of a segment from one chain."""
+        """Return Eq. 13 times N, with both ends of a segment from one chain."""
         tau = upload(self.tau(stratified(rng, len(target))), target.device, target.dtype)
         noise, other = (normal(rng, target.shape, target.device) for _ in range(2))
         a, s, da, ds, scatter = self._law(tau, target)
@@ -106,7 +106,7 @@ class Momentum(Rectified):
         return whole
 
     def segment_times(self, steps: int) -> Iterator[tuple[int, list[float]]]:
-        """Each segment from the noise on, with its share of the `steps`, and at least one."""
+        """Yield each segment from the noise on, with the times of its one or more steps."""
         anchors = np.linspace(0, 1, self.anchors + 1).tolist()
         total, done = max(steps, self.anchors), 0
         for index, (begin, end) in enumerate(itertools.pairwise(anchors)):

@@ -23,11 +23,11 @@ class OneStep(Method):
 
     name: str = "one-step"
     spectral_weight: float = Field(0.06, ge=0)
-    """Of the CRPS of the log spectrum. A pointwise score alone leaves the small scales wrong."""
+    """It weighs the CRPS of the log spectrum. A pointwise score leaves the small scales wrong."""
     mean_weight: float = Field(1.0, ge=0)
-    """Of the mean's own error, whose gradient is far less noisy than a score's."""
+    """It weighs the mean's own error, whose gradient is far less noisy than a score's."""
     centring_weight: float = Field(1.0, ge=0)
-    """Of the departures' mean. It keeps the members around the mean."""
+    """It weighs the square of the departures' mean, which keeps the members around the mean."""
 
     outputs = 2
     draws_members = True

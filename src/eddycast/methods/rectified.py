@@ -9,7 +9,6 @@ from torch import Tensor
 
 from eddycast.integrators import Sampler, Solution, integrate, power_times
 from eddycast.methods.base import ODE_SAMPLERS, Draw, Method, Steps, TimePowers
-from eddycast.methods.paths import straight_path
 from eddycast.ops.condition import Condition, Network, per_sample
 from eddycast.ops.device import upload
 from eddycast.ops.noise import Randomness, normal, stratified
@@ -22,7 +21,7 @@ class Rectified(Method):
     sampler: str = "ab2"
     sampler_steps: Steps = 8
     tau_law: Literal["power", "uniform", "log-uniform", "cos-map"] = "power"
-    """How training draws tau. The last three are the paper's."""
+    """Training draws tau from this distribution. The last three are the paper's."""
     tau_power: float = Field(3.0, gt=0, le=8)
     """The power law draws tau = U^tau_power. Above 1 it dwells on the noisy end, where the large
     scales must come from the condition alone."""
@@ -31,7 +30,7 @@ class Rectified(Method):
     samplers = ODE_SAMPLERS
 
     def tau(self, uniform: np.ndarray) -> np.ndarray:
-        """The quantile function of `tau_law`."""
+        """Map uniform draws to tau, by the quantile function of `tau_law`."""
         match self.tau_law:
             case "power":
                 return uniform**self.tau_power
@@ -43,7 +42,7 @@ class Rectified(Method):
                 return 1 - 1 / (np.tan(np.pi / 2 * uniform) + 1)
 
     def velocity(self, net: Network, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
-        """v = (2 tau - 1) x / q + net(x / √q) / √q, with q = tau² + (1 - tau)².
+        """Return v = (2 tau - 1) x / q + net(x / √q) / √q, with q = tau² + (1 - tau)².
 
         The first term is exact for unit Gaussian data, so the network need not pass the noise
         through. Its input and its target both have unit variance.
@@ -54,11 +53,13 @@ class Rectified(Method):
         return condition.masked(((2 * t - 1) * unit + net(unit, tau, condition)) * scale)
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        """The mean of |v(x_tau, tau, condition) - (target - noise)|²."""
+        """Return the mean of |v(x_tau, tau, condition) - (target - noise)|²."""
         tau = upload(self.tau(stratified(rng, len(target))), target.device, target.dtype)
-        point = straight_path(normal(rng, target.shape, target.device), target, tau)
-        error = self.velocity(net, point.x, tau, condition) - point.velocity
-        return condition.average(error.square())
+        noise = normal(rng, target.shape, target.device)
+        found = self.velocity(
+            net, noise + per_sample(tau, target) * (target - noise), tau, condition
+        )
+        return condition.average((found - (target - noise)).square())
 
     def sample(
         self,

@@ -10,7 +10,7 @@ from eddycast.ops.noise import Randomness
 
 
 def predict(net: Network, like: Tensor, condition: Condition) -> Tensor:
-    """The network's output for the condition alone: its state and tau are zero."""
+    """Return the network's output for the condition alone, with zeros as its state and tau."""
     return condition.masked(net(torch.zeros_like(like), like.new_zeros(like.shape[0]), condition))
 
 

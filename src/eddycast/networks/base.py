@@ -13,7 +13,7 @@ Width = Annotated[int, Field(ge=8, le=2048)]
 
 
 class Architecture(Options):
-    """A network's settings, from which it is built for a given grid."""
+    """An architecture holds the settings from which a network is built for a given grid."""
 
     name: str
     learning_rate: ClassVar[float] = 0.004
@@ -34,4 +34,4 @@ class Architecture(Options):
         periodic: Sequence[bool],
         scalars: int = 0,
     ) -> nn.Module:
-        """A module called as `net(x, tau, condition)`, whose result has the shape of `x`."""
+        """Return a module called as `net(x, tau, condition)`, whose result is shaped like `x`."""

@@ -13,7 +13,7 @@ from eddycast.ops.condition import Condition, per_sample
 
 
 class CustomNetwork(Architecture):
-    """Any module from `(batch, in_channels, *space)` to `(batch, out_channels, *space)`."""
+    """It wraps a module from `(batch, in_channels, *space)` to `(batch, out_channels, *space)`."""
 
     name: Literal["custom"] = "custom"
     builder: Callable[[int, int], nn.Module] | None = Field(None, exclude=True)

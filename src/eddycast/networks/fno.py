@@ -22,10 +22,10 @@ class FNOOptions(Architecture):
     name: Literal["fno"] = "fno"
     width: Width = 16
     modes: int = Field(20, ge=1, le=4096)
-    """Along each axis, counting negative wavenumbers."""
+    """This many modes are kept along each axis, counting negative wavenumbers."""
     blocks: int = Field(4, ge=1, le=16)
     lifting: Width = 40
-    """The hidden width of the pointwise MLPs at both ends."""
+    """This is the hidden width of the pointwise MLPs at both ends."""
     embedding: Width = 32
 
     learning_rate = 0.012
@@ -46,7 +46,7 @@ class FNOOptions(Architecture):
 
 
 class FourierLayer(nn.Module):
-    """A spectral convolution for the large scales, plus a pointwise map for the rest."""
+    """It adds a spectral convolution for the large scales to a pointwise map for the rest."""
 
     def __init__(self, options: FNOOptions, periods: Sequence[int]) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class FourierLayer(nn.Module):
 
 
 class FourierBlock(nn.Module):
-    """A layer norm conditioned on tau, then two Fourier layers, added through a learned gate."""
+    """It adds two Fourier layers through a learned gate, after a layer norm conditioned on tau."""
 
     def __init__(self, options: FNOOptions, periods: Sequence[int]) -> None:
         super().__init__()
@@ -68,7 +68,9 @@ class FourierBlock(nn.Module):
         self.gate = nn.Parameter(torch.full((options.width,), 0.5))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
-        scale, shift = self.film(embedding).view(len(x), *[1] * (x.ndim - 2), -1).chunk(2, dim=-1)
+        scale, shift = (
+            self.film(embedding).view(x.shape[0], *[1] * (x.ndim - 2), -1).chunk(2, dim=-1)
+        )
         h = torch.addcmul(shift, functional.layer_norm(x, x.shape[1:]), 1 + scale)
         return torch.addcmul(x, self.layers(h), self.gate)
 
@@ -103,10 +105,10 @@ class FNO(nn.Module):
         return self.project(h).movedim(-1, 1)
 
     def _places(self, x: Tensor) -> Tensor:
-        """Each cell's position, as a sine and a cosine for each axis."""
+        """Return each cell's position, as a sine and a cosine for each axis."""
         axes = [
             torch.arange(size, device=x.device) * (2 * math.pi / period)
             for size, period in zip(x.shape[2:], self.periods, strict=True)
         ]
         angles = torch.stack(torch.meshgrid(axes, indexing="ij"))
-        return torch.cat([angles.sin(), angles.cos()]).expand(len(x), -1, *x.shape[2:])
+        return torch.cat([angles.sin(), angles.cos()]).expand(x.shape[0], -1, *x.shape[2:])

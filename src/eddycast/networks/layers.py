@@ -30,7 +30,7 @@ class GroupNorm(nn.GroupNorm):
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Scaled dot-product attention. A CPU's fused kernel has a slow gradient in bfloat16."""
+    """Apply scaled dot-product attention. A CPU's fused kernel is slow to train in bfloat16."""
     if not query.is_cpu:
         return functional.scaled_dot_product_attention(query, key, value)
     if query.shape[-2] <= FEW_TOKENS:
@@ -46,7 +46,7 @@ def group_norm(width: int, affine: bool = True) -> nn.GroupNorm:
 
 
 class TimeEmbedding(nn.Module):
-    """MLP(sinusoids(tau), scalars)."""
+    """It passes sinusoids of tau, and the scalars, through an MLP."""
 
     FREQUENCIES = 16
 
@@ -66,7 +66,7 @@ class TimeEmbedding(nn.Module):
 
 
 class ConvolutionBlock(nn.Module):
-    """A residual pair of convolutions, with the time embedding as a scale and shift between.
+    """It adds a pair of convolutions, with the time embedding as a scale and shift between.
 
     If `projected`, the skip has a pointwise layer of its own, and the sum is divided by √2.
     """
@@ -92,7 +92,7 @@ class ConvolutionBlock(nn.Module):
 
 
 class AttentionBlock(nn.Module):
-    """Self-attention between all cells, then a pointwise MLP. Both are residual.
+    """It adds self-attention between all cells, and then a pointwise MLP.
 
     The position embedding has a vector for each cell of `positions`, or if `axial` a sum of one
     for each row and column.
@@ -164,6 +164,6 @@ class Upsample(nn.Module):
         blocks = self.conv(x).movedim(1, -1).unflatten(-1, (*[2] * rank, -1))
         interleaved = [dim for axis in range(1, rank + 1) for dim in (axis, axis + rank)]
         fine = blocks.permute(0, *interleaved, -1).reshape(
-            len(x), *(2 * n for n in x.shape[2:]), -1
+            x.shape[0], *(2 * n for n in x.shape[2:]), -1
         )
         return fine[(slice(None), *map(slice, shape))].movedim(-1, 1)

@@ -49,7 +49,7 @@ class MLP(nn.Module):
     def forward(self, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
         given = x if condition.fields is None else torch.cat([x, condition.fields], 1)
         h = self.lift(given.movedim(1, -1))
-        embedding = self.embed(tau, condition.scalars).view(len(x), *[1] * (x.ndim - 2), -1)
+        embedding = self.embed(tau, condition.scalars).view(x.shape[0], *[1] * (x.ndim - 2), -1)
         for block in self.blocks:
             h = h + block(h + embedding)
         return self.project(h).movedim(-1, 1)

@@ -15,12 +15,12 @@ CONVOLUTIONS: dict[int, type[nn.Conv1d | nn.Conv2d | nn.Conv3d]] = {
 
 
 def channels_last(x: Tensor) -> Tensor:
-    """The same `(batch, channel, *space)` values, stored with the channels innermost."""
+    """Return the same `(batch, channel, *space)` values, stored with the channels innermost."""
     return x.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 class _Wrap(torch.autograd.Function):
-    """One cell of circular padding on each side of `dims`, after a SiLU if `activate`.
+    """It pads each side of `dims` circularly by one cell, after a SiLU if `activate`.
 
     torch's own circular padding drops the channels-last format, and its gradient fills and adds a
     whole tensor for every edge. This passes over the interior once each way.
@@ -60,7 +60,7 @@ def _interior(padded: Tensor, dims: tuple[int, ...]) -> Tensor:
 
 
 class Convolution(nn.Module):
-    """A convolution three cells wide that keeps the grid's size."""
+    """This convolution is three cells wide, and keeps the grid's size."""
 
     def __init__(
         self, inputs: int, outputs: int, periodic: Sequence[bool], bias: bool = True
@@ -72,10 +72,12 @@ class Convolution(nn.Module):
 
     def forward(self, x: Tensor, activate: bool = False) -> Tensor:
         """With `activate`, convolve SiLU(x)."""
-        if self.wrapped:
+        if self.wrapped and not torch.compiler.is_exporting():
             x = _Wrap.apply(x, self.wrapped, activate)
-        elif activate:
-            x = functional.silu(x)
+        else:
+            x = functional.silu(x) if activate else x
+            for dim in self.wrapped:
+                x = torch.cat([x.narrow(dim, x.shape[dim] - 1, 1), x, x.narrow(dim, 0, 1)], dim)
         if x.ndim == 5 and x.shape[2] == 2:
             # When oneDNN pads a depth of two itself, its bfloat16 weight gradient holds garbage.
             x, conv = channels_last(functional.pad(x, (0, 0, 0, 0, 1, 1))), self.conv

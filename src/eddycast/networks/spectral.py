@@ -1,8 +1,10 @@
 """The spectral convolution of the Fourier neural operator (Li et al., 2020)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,7 +12,7 @@ from eddycast.ops.device import cached_table, upload
 
 
 class SpectralConvolution(nn.Module):
-    """Mixes the channels of each low Fourier mode, and drops the other modes.
+    """It mixes the channels of each low Fourier mode, and drops the other modes.
 
     Tensors are `(batch, *space, channel)`. So few modes are kept that a product with their waves
     beats an FFT. It also takes any period: one longer than the axis pads it with zeros.
@@ -35,21 +37,31 @@ class SpectralConvolution(nn.Module):
         modes = torch.complex(*(torch.cat([last.real, last.imag]) @ x).float().chunk(2, dim=-2))
         for dim, waves in enumerate(others, start=1):
             modes = _along(dim, waves, modes)
-        modes = torch.einsum("b...i,...io->b...o", modes, torch.view_as_complex(self.mixing))
-        modes = modes / math.prod(self.periods)
+        mix = partial(torch.einsum, "b...i,...io->b...o")
+        modes = _product(mix, modes, torch.view_as_complex(self.mixing))
         for dim, waves in enumerate(others, start=1):
-            modes = _along(dim, waves.mH, modes)
+            modes = _along(dim, torch.complex(waves.real.T, -waves.imag.T), modes)
         k = torch.arange(len(last), device=x.device)[:, None]
-        mirrored = last * torch.where(2 * k % self.periods[-1] == 0, 1, 2)
-        return torch.cat([mirrored.real, mirrored.imag]).T @ torch.cat([modes.real, modes.imag], -2)
+        weights = torch.where(2 * k % self.periods[-1] == 0, 1, 2) / math.prod(self.periods)
+        mirrored = torch.cat([weights * last.real, weights * last.imag])
+        return mirrored.T @ torch.cat([modes.real, modes.imag], -2)
 
 
 def _along(dim: int, matrix: Tensor, values: Tensor) -> Tensor:
-    return (matrix @ values.flatten(dim + 1)).unflatten(-1, values.shape[dim + 1 :])
+    rest = values.shape[dim + 1 :]
+    return _product(lambda a, b: (a @ b.flatten(dim + 1)).unflatten(-1, rest), matrix, values)
+
+
+def _product(times: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    """Return a bilinear function of two complex tensors. ONNX has such functions only of reals."""
+    if not torch.compiler.is_exporting():
+        return times(a, b)
+    real = times(a.real, b.real) - times(a.imag, b.imag)
+    return torch.complex(real, times(a.real, b.imag) + times(a.imag, b.real))
 
 
 @cached_table
 def _waves(size: int, period: int, wavenumbers: range, device: torch.device) -> Tensor:
-    """exp(-2πi k j / period), as `(k, j)`."""
-    turns = torch.outer(torch.tensor(wavenumbers), torch.arange(size)) % period / period
-    return upload(torch.exp(-2j * math.pi * turns), device)
+    """Return exp(-2πi k j / period), as `(k, j)`."""
+    turns = np.outer(wavenumbers, np.arange(size)) / period
+    return upload(np.exp(-2j * np.pi * turns).astype(np.complex64), device)

@@ -33,11 +33,11 @@ class UViTOptions(Architecture):
     heads: int = Field(4, ge=1)
     embedding: Width = 64
     stem: Width | None = None
-    """Width of the layers at full resolution. Without them, the net starts by halving the grid."""
+    """The layers at full resolution have this width. Without them, the grid is halved first."""
     upsampling: Literal[1, 3] = 1
-    """Kernel size before each pixel shuffle."""
+    """This is the kernel size before each pixel shuffle."""
     gencfd: bool = False
-    """GenCFD's wiring: projected skips, sums over √2, axial positions, full-width upsampling."""
+    """Use GenCFD's projected skips, sums over √2, axial positions and full-width upsampling."""
     dropout: float = Field(0.0, ge=0, lt=1)
 
     @model_validator(mode="after")
@@ -58,7 +58,7 @@ class UViTOptions(Architecture):
 
 
 class Stage(nn.Module):
-    """A convolution block, followed by attention at the coarsest level."""
+    """A stage is a convolution block, followed by attention at the coarsest level."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Stage(nn.Module):
 
 
 class Level(nn.Module):
-    """One resolution: halve the grid, encode, visit the coarser levels, decode, double it."""
+    """A level halves the grid, encodes, visits the coarser levels, decodes and doubles it."""
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""Tensor tools (Fourier transforms, conditions, symmetries, noise), devices and workers."""
+"""Tensor mathematics, noise, and the choice of device."""

@@ -52,7 +52,7 @@ class Condition:
 
 
 Network = Callable[[Tensor, Tensor, Condition], Tensor]
-"""`net(x, tau, condition)`: `x` and the result are `(batch, channel, *space)`, `tau` `(batch,)`."""
+"""`net(x, tau, condition)` keeps the shape `(batch, channel, *space)`. `tau` is `(batch,)`."""
 
 
 def per_sample(values: Tensor, like: Tensor) -> Tensor:

@@ -12,13 +12,13 @@ WIDE_SHELL = 4
 
 
 def wavenumbers(shape: Sequence[int], device: torch.device) -> list[Tensor]:
-    """The integer wavenumber along each axis, on the grid of `fftn`."""
+    """Return the integer wavenumber along each axis, on the grid of `fftn`."""
     axes = [(torch.arange(n, device=device) + n // 2) % n - n // 2 for n in shape]
     return list(torch.meshgrid(*axes, indexing="ij"))
 
 
 def band_energies(fields: Tensor) -> tuple[Tensor, Tensor]:
-    """Two of `(batch, channel, band)`: the energy by shell, and by half octave and direction."""
+    """Return the energy `(batch, channel, band)` by shell, and by half octave and direction."""
     modes = torch.fft.rfftn(fields, dim=tuple(range(2, fields.ndim)), norm="forward")
     energy = (modes.real.square() + modes.imag.square()).flatten(2)
     shells, sectors = (
@@ -30,7 +30,7 @@ def band_energies(fields: Tensor) -> tuple[Tensor, Tensor]:
 
 @cached_table
 def _bands(shape: tuple[int, ...], device: torch.device) -> list[tuple[Tensor, int]]:
-    """Each mode's band, and the number of bands. Band 0 holds only the mean."""
+    """Return each mode's band, and the number of bands. Band 0 holds only the mean."""
     k = torch.stack(half_wavenumbers(shape, torch.device("cpu"))).flatten(1).double()
     shell = k.abs().sum(0)
     # A direction is along an axis or a diagonal, and equal to its opposite.
@@ -43,5 +43,5 @@ def _bands(shape: tuple[int, ...], device: torch.device) -> list[tuple[Tensor, i
 
 
 def half_wavenumbers(shape: Sequence[int], device: torch.device) -> list[Tensor]:
-    """As `wavenumbers`, on the grid of `rfftn`."""
+    """Return the `wavenumbers` on the grid of `rfftn`."""
     return [k[..., : shape[-1] // 2 + 1] for k in wavenumbers(shape, device)]

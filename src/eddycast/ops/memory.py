@@ -13,7 +13,7 @@ FREE_GPU_SHARE = 0.7
 
 
 def room_on(device: torch.device) -> float:
-    """The bytes that one pass through a network may take."""
+    """Return the bytes that one pass through a network may take."""
     if device.type == "cuda":
         spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return FREE_GPU_SHARE * (torch.cuda.mem_get_info(device)[0] + spare)

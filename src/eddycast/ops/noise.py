@@ -14,7 +14,7 @@ from eddycast.ops.device import upload
 
 
 class Stream(IntEnum):
-    """Purposes that never share a draw, even under one seed."""
+    """These purposes never share a draw, even under one seed."""
 
     TRAINING_DATA = 0
     REFERENCE_CASE = 1
@@ -44,10 +44,10 @@ BLOCK_VALUES = 2**12
 
 @dataclass(frozen=True)
 class Share:
-    """Some rows of a batch. Their draws are the same however the batch is split."""
+    """A share is some rows of a batch, whose draws are the same however the batch is split."""
 
     rng: np.random.Generator
-    """The whole batch's."""
+    """This is the generator of the whole batch, which has `size` rows."""
     rows: range
     size: int
     pool: object = None
@@ -62,7 +62,7 @@ def keyed_rng(seed: int, stream: Stream, *key: int) -> np.random.Generator:
 
 @contextmanager
 def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
-    """For layers that draw from torch's global generator. Its state is put back afterwards."""
+    """Seed torch's global generator, which layers draw from, and put its state back afterwards."""
     devices = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(devices, device_type=device.type):
         seed = int(rng.integers(2**63))
@@ -76,17 +76,17 @@ def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[Non
 def per_row(
     rng: Randomness, count: int, draw: Callable[[np.random.Generator, int], np.ndarray]
 ) -> np.ndarray:
-    """`count` rows of `draw(generator, batch size)`, for draws of a few numbers a row."""
+    """Return `count` rows of `draw(generator, batch size)`, for draws of a few numbers a row."""
     return draw(rng.rng, rng.size)[rng.rows] if isinstance(rng, Share) else draw(rng, count)
 
 
 def stratified(rng: Randomness, count: int) -> np.ndarray:
-    """Uniform draws, one from each equal slice of [0, 1]. They steady a batch's gradient."""
+    """Draw once from each equal slice of [0, 1], which steadies a batch's gradient."""
     return per_row(rng, count, lambda own, n: (own.permutation(n) + own.random(n)) / n)
 
 
 def normal(rng: Randomness, shape: Sequence[int], device: torch.device) -> Tensor:
-    """Standard normal noise. It is drawn on the host, so every device sees the same values."""
+    """Draw standard normal noise on the host, so that every device sees the same values."""
     if not isinstance(rng, Share):
         return upload(rng.standard_normal(tuple(shape), dtype=np.float32), device)
     seed, rows, row = int(rng.rng.integers(2**63)), rng.rows, shape[1:]
