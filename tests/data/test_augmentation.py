@@ -5,7 +5,7 @@ from helpers import trajectory
 
 import eddycast as ec
 from eddycast.core.layout import Symmetry
-from eddycast.data.augmentation import transform_randomly
+from eddycast.data.augmentation import augmented
 from eddycast.io.reader import read
 from eddycast.problems import PROBLEMS
 from eddycast.solvers.marching import march
@@ -22,7 +22,8 @@ def transformed(dataset, *symmetries):
     if symmetries:
         layout = layout.model_copy(update={"symmetries": [*map(Symmetry.from_text, symmetries)]})
     states = torch.from_numpy(series.read()[0]).repeat_interleave(32, dim=0)
-    return states, transform_randomly(states, layout, np.random.default_rng(0))
+    draws = np.random.default_rng(0).random((len(states), len(layout.symmetries)))
+    return states, torch.from_numpy(augmented(states.numpy(), layout.names, layout, draws))
 
 
 @pytest.mark.parametrize("name", [name for name, flow in PROBLEMS.items() if flow.symmetries])

@@ -34,9 +34,9 @@ def clock(times, runs=1):
 def test_a_pair_has_its_own_lead_time_or_the_models(steps, lead):
     pairs = load_windows(clock(np.cumsum([0, *steps, 1, 1, 1])), DataOptions(lead=lead))
     taken = pairs.take(slice(None))
-    spans = (taken.end - taken.fields)[:, 0, 0]
+    spans = (taken.targets - taken.history)[:, 0, 0, 0]
     if pairs.schema.lead.span:
-        np.testing.assert_allclose(taken.scalars[:, 0], spans)
+        np.testing.assert_allclose(taken.scalars[:, 0, 0], spans)
     else:
         np.testing.assert_allclose(spans, pairs.schema.lead.time, rtol=0.021)
 

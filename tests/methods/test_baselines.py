@@ -47,7 +47,7 @@ def test_a_saved_model_gives_the_same_members_in_any_batch(models, data, tmp_pat
 @pytest.mark.parametrize(("name", "sampler"), FITTING)
 def test_reported_calls_equal_counted_calls(models, data, name, sampler):
     model, sizes = models[name].model, []
-    networks = list(filter(None, [model.network, model.prior]))
+    networks = list(filter(None, [model.network, model.predictor]))
     hooks = [
         net.register_forward_hook(lambda _, inputs, output: sizes.append(len(output)))
         for net in networks
@@ -89,13 +89,15 @@ def test_the_frozen_fno_is_the_one_that_its_own_method_trains(models, data):
     nested = models["diffusion-fno"]
     assert nested.training["prior"]["steps"] == 2
     alone = ec.train(data, steps=2, **tiny("fno")).model.network.state_dict()
-    assert all(alone[key].equal(value) for key, value in nested.model.prior.state_dict().items())
+    assert all(
+        alone[key].equal(value) for key, value in nested.model.predictor.state_dict().items()
+    )
 
 
 def test_diffusion_listens_to_its_fno(models, data, tmp_path):
     models["diffusion-fno"].save(tmp_path / "m.safetensors")
     changed = ec.load(tmp_path / "m.safetensors")
-    changed.model.prior.project[-1].bias.data += 1
+    changed.model.predictor.project[-1].bias.data += 1
     before, after = (
         m.sample(data, steps=4, sampler="ab2") for m in (models["diffusion-fno"], changed)
     )
@@ -159,7 +161,7 @@ def test_a_short_run_of_the_preset_averages_its_steps_and_not_its_start(data):
     options = merged(tiny("rectified"), {"preset": "paper", "steps": 8, "network": {"stem": 8}})
     trainer = Trainer(load_windows([data], DataOptions()), TrainOptions.parse(options))
     history = [list(trainer.model.parameters())[-1].detach().clone() for _ in trainer.run()]
-    averaged = list(trainer.averaged.parameters())[-1].detach()
+    averaged = list(trainer.ema.parameters())[-1].detach()
     torch.testing.assert_close(averaged, torch.stack(history).mean(0), rtol=1e-3, atol=0)
 
 

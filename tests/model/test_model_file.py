@@ -22,7 +22,9 @@ def assert_as_stored(drawn, version):
     """An ensemble may have gained labels since, and must have lost or changed nothing."""
     stored = xr.load_dataset(STORED / f"ensemble-v{version}.nc")
     gained = set(drawn.coords) - set(stored.coords)
-    xr.testing.assert_allclose(drawn.drop_vars(gained), stored, atol=1e-4)
+    xr.testing.assert_allclose(
+        drawn.drop_vars(gained), stored, atol=1e-4, rtol=0 if version > 3 else 1e-5
+    )
 
 
 def test_a_moved_model_gives_the_same_samples_in_a_new_process(tmp_path):
@@ -57,7 +59,7 @@ def with_header(source, target, change):
     ("change", "message"),
     [
         (lambda header: header.update(format_version=99), "format version is 99; upgrade"),
-        (lambda header: header.pop("task"), "damaged"),
+        (lambda header: header.pop("schema"), "damaged"),
         (
             lambda header: header["options"]["network"].update(widths=[2048] * 8, blocks=16),
             "damaged",
@@ -102,6 +104,12 @@ def test_files_of_format_version_3_still_give_their_samples():
     model = ec.load(STORED / "model-v3.safetensors")
     drawn = model.sample(STORED / "data-v3.nc", members=2)
     assert_as_stored(drawn, 3)
+
+
+def test_files_of_format_version_4_still_give_their_samples():
+    """This model has a mask, a small signal on a large offset, and a field that never changes."""
+    model = ec.load(STORED / "model-v4.safetensors")
+    assert_as_stored(model.sample(STORED / "data-v4.nc", members=2, rollout=2), 4)
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -218,19 +218,19 @@ def test_a_replaced_file_stays_private(tmp_path):
 
 
 def test_the_batch_shrinks_when_memory_is_short(files, monkeypatch):
-    model, sizes, sample = ec.load(files / "model.safetensors"), [], Model.sample
+    model, sizes, step = ec.load(files / "model.safetensors"), [], Model.step
     options = {"members": 9, "rollout": 2, "steps": 2}
     right = model.sample(files / "test.nc", **options)
 
-    def tight(self, given, *more):
-        sizes.append(len(given.fields))
-        if len(given.fields) > 5:
+    def tight(self, batch, *more, **named):
+        sizes.append(len(batch))
+        if len(batch) > 5:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return sample(self, given, *more)
+        return step(self, batch, *more, **named)
 
-    monkeypatch.setattr(Model, "sample", tight)
+    monkeypatch.setattr(Model, "step", tight)
     xr.testing.assert_allclose(model.sample(files / "test.nc", **options), right, atol=1e-5)
-    assert sizes[:4] == [1, 18, 9, 4]
+    assert max(sizes) > 5 >= max(sizes[-4:])
     sizes.clear()
     monkeypatch.setattr(sampling, "room_on", lambda device: 1)
     xr.testing.assert_allclose(model.sample(files / "test.nc", **options), right, atol=1e-5)

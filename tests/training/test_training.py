@@ -85,10 +85,10 @@ def test_a_run_on_the_clock_is_repeated_by_its_steps(files, monkeypatch, slowdow
 def test_the_average_weighs_step_t_as_a_power_of_t():
     trainer = Trainer(load_windows([trajectory()], DataOptions()), TrainOptions(steps=30, **TINY))
     history = [list(trainer.model.parameters())[-1].detach().clone() for _ in trainer.run()]
-    weights = (torch.arange(31.0) / 30).pow(loop.AVERAGING_POWER + 1).diff()
+    weights = (torch.arange(31.0) / 30).pow(loop.EMA_POWER + 1).diff()
     expected = sum(weight * value for weight, value in zip(weights, history, strict=True))
     assert not expected.allclose(history[-1])
-    torch.testing.assert_close(list(trainer.averaged.parameters())[-1].detach(), expected)
+    torch.testing.assert_close(list(trainer.ema.parameters())[-1].detach(), expected)
 
 
 def test_an_overfitted_run_ships_its_best_weights():
@@ -190,6 +190,7 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_network(tmp_path, run):
         ec.evaluate(x.sample(runs(8, 2), members=4), runs(8, 2), details=False) for x in models
     )
     assert tuned["mean"]["crps"] < 0.6 * fresh["mean"]["crps"]
-    for change, data in (({"method": "diffusion"}, few), ({}, few.isel(x=slice(6)))):
-        with pytest.raises(ec.InputError):
-            ec.train(data, start_from=base, steps=1, **change)
+    with pytest.raises(ec.InputError, match="keeps that model's method and network"):
+        ec.train(few, start_from=base, steps=1, method="uvit")
+    with pytest.raises(ec.InputError, match=r"does not fit the model.*its grid is .*x 6"):
+        ec.train(few.isel(x=slice(6)), start_from=base, steps=1)

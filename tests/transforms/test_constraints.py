@@ -63,12 +63,12 @@ def test_an_untrained_model_of_a_gas_has_positive_density_and_pressure(problem):
 @given(st.integers(0, 999), st.floats(0.01, 5), st.floats(0, 2))
 def test_clipping_keeps_the_total_and_leaves_good_fields_alone(seed, mean, floor):
     fields = torch.tensor(np.random.default_rng(seed).normal(size=(2, 1, 5, 4)))
-    fields[..., 0] = torch.nan
-    mean, floor = torch.full((2, 1, 1, 1), mean, dtype=torch.float64), torch.tensor(floor)
-    found = bounded(fields, floor, mean)
-    assert found[..., 1:].min() >= min(floor, mean.min() / 2) - 1e-12
-    torch.testing.assert_close(found.nanmean((2, 3), keepdim=True), mean)
-    torch.testing.assert_close(bounded(found, floor, mean), found, equal_nan=True)
+    valid = torch.arange(4).expand_as(fields) > 0
+    fields += mean - fields[..., 1:].mean((2, 3), keepdim=True)
+    found = bounded(fields, torch.tensor(floor, dtype=torch.float64), valid)
+    assert found[..., 1:].min() >= min(floor, mean / 2) - 1e-12
+    assert found[..., 1:].mean((2, 3)).flatten().tolist() == pytest.approx([mean] * 2)
+    torch.testing.assert_close(bounded(found, torch.tensor(floor), valid)[..., 1:], found[..., 1:])
 
 
 @given(st.lists(st.integers(3, 7), min_size=2, max_size=3))

@@ -98,17 +98,3 @@ class Schema(Options):
     def channels(self, names: Sequence[str]) -> list[int]:
         """Return the places of these variables among the outputs."""
         return [self.outputs.names.index(name) for name in names]
-
-    @property
-    def regrid(self):
-        from eddycast.data.regrid import Regrid
-
-        return Regrid(self.inputs.axes, self.outputs.axes)
-
-    def fields(self, states, static):
-        import numpy as np
-
-        flat = self.regrid(states.reshape(len(states), self.state_count, *self.inputs.shape))
-        if static is None:
-            return flat
-        return np.concatenate([flat, np.broadcast_to(static, (len(flat), *static.shape[1:]))], 1)

@@ -1,35 +1,32 @@
-"""Random transformations from a layout's declared symmetries."""
+"""Random shifts and mirror images, from a layout's declared symmetries."""
+
+from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from eddycast.core.layout import Layout
-from eddycast.ops.condition import per_sample
-from eddycast.ops.noise import Randomness, per_row
 
 
-def transform_randomly(states: Tensor, layout: Layout, rng: Randomness) -> Tensor:
-    """Give each sample of `(batch, time, channel, *space)` its own shifts and mirror images.
+def augmented(
+    values: np.ndarray, names: Sequence[str], layout: Layout, draws: np.ndarray
+) -> np.ndarray:
+    """Give each window of `(window, ..., field, *space)` its own shifts and mirror images.
 
-    All times of a sample are transformed alike. The values must be in physical units, since a
-    mirror image changes signs.
+    `draws` is `(window, symmetry)`, uniform on [0, 1). The values must be in physical units, since
+    a mirror image changes the signs of some of the fields with these `names`.
     """
-    batch, device = len(states), states.device
-    for symmetry in layout.symmetries:
-        position = layout.dims.index(symmetry.axis)
-        dim, axis = 3 + position, layout.axes[position]
-        cells = np.arange(states.shape[dim])
-        uniform = per_row(rng, batch, np.random.Generator.random)[:, None]
-        if symmetry.kind == "shift":
-            source = (cells + (uniform * len(cells)).astype(int)) % len(cells)
-        else:
-            mirrored = uniform < 0.5
-            # With a point at 0, the last point is a cell short of the period's end.
-            has_origin = axis.periodic and axis.values is not None and axis.values[0] == 0
-            source = np.where(mirrored, np.roll(cells[::-1], int(has_origin)), cells)
-            signs = np.where(mirrored & np.isin(layout.names, symmetry.odd), -1, 1)
-            states = states * per_sample(torch.as_tensor(signs, device=device)[:, None], states)
-        index = torch.as_tensor(source, device=device).view(batch, *[1] * (dim - 1), -1)
-        states = states.gather(dim, per_sample(index, states).expand_as(states))
-    return states
+    rank, result = len(layout.axes), np.empty_like(values)
+    for index, window in enumerate(values):
+        for symmetry, draw in zip(layout.symmetries, draws[index], strict=True):
+            place = layout.dims.index(symmetry.axis)
+            axis, dim = layout.axes[place], place - rank
+            if symmetry.kind == "shift":
+                window = np.roll(window, -int(draw * axis.size), dim)
+            elif draw < 0.5:
+                # With a point at 0, the last point is a cell short of the period's end.
+                has_origin = axis.periodic and axis.values is not None and axis.values[0] == 0
+                signs = np.where(np.isin(names, symmetry.odd), -1, 1).astype(values.dtype)
+                window = np.roll(np.flip(window, dim), int(has_origin), dim)
+                window = window * signs.reshape(-1, *[1] * rank)
+        result[index] = window
+    return result

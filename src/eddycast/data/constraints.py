@@ -1,4 +1,4 @@
-"""The physical laws that a model will enforce: those declared or asked for, checked on the data."""
+"""The constraints that a model will enforce: those declared or asked for, checked on the data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,78 +12,84 @@ from eddycast.data.frames import Measures, Survey
 from eddycast.data.windows import TrainingWindows
 from eddycast.io.options import DataOptions
 
-# Data that breaks a law by more than this share of the field's size does not obey it.
+# Data that breaks a constraint by more than this share of the field's size does not obey it.
 TOLERANCE = 1e-3
 # A flow that varies by less than this share of its speed has only rounding for a gradient.
 LEAST_VARIATION = 1e-3
 
 
 def wanted_constraints(layout: Layout, options: DataOptions) -> dict[str, tuple[str, ...]]:
-    """The fields of each law that is asked for, or else declared."""
-    laws = {}
-    for law in CONSTRAINTS:
-        asked = getattr(options, law)
-        names = (getattr(layout, law) if options.laws else ()) if asked is None else asked
+    """Return the fields of each constraint that is asked for, or else declared."""
+    constraints = {}
+    for constraint in CONSTRAINTS:
+        asked = getattr(options, constraint)
+        names = (getattr(layout, constraint) if options.laws else ()) if asked is None else asked
         for name in set(names) - set(layout.names):
-            raise unknown(f"field in {_flag(law)}", name, layout.names)
-        laws[law] = tuple(names)
-    return laws
+            raise unknown(f"field in {_flag(constraint)}", name, layout.names)
+        constraints[constraint] = tuple(names)
+    return constraints
 
 
-def constraint_measures(layout: Layout, laws: dict[str, tuple[str, ...]]) -> Measures:
-    """What a survey of data with this `layout` must note, so that `laws` can be checked on it."""
+def constraint_measures(layout: Layout, constraints: dict[str, tuple[str, ...]]) -> Measures:
+    """Return what a survey of data with this `layout` must note, to check the `constraints`."""
     return {
-        law: partial(_measure, law, [layout.names.index(name) for name in names], layout)
-        for law, names in laws.items()
+        constraint: partial(
+            _measure, constraint, [layout.names.index(name) for name in names], layout
+        )
+        for constraint, names in constraints.items()
         if names
         and set(names) <= set(layout.names)
-        and (law != "divergence_free" or len(names) == len(layout.axes))
+        and (constraint != "divergence_free" or len(names) == len(layout.axes))
     }
 
 
 def with_constraints(
-    pairs: TrainingWindows, options: DataOptions, starts: Sequence[Survey], ends: Sequence[Survey]
+    windows: TrainingWindows, options: DataOptions, starts: Sequence[Survey], ends: Sequence[Survey]
 ) -> TrainingWindows:
-    """A law that only the file declares is dropped where it cannot hold, or the data breaks it."""
-    schema, laws = pairs.schema, {}
-    for law, names in wanted_constraints(schema.outputs, options).items():
-        asked = getattr(options, law)
-        obstacle = _obstacle(law, names, pairs) if names else None
+    """Drop any constraint that only the file declares, if it cannot hold or the data breaks it."""
+    schema, constraints = windows.schema, {}
+    for constraint, names in wanted_constraints(schema.outputs, options).items():
+        asked = getattr(options, constraint)
+        obstacle = _obstacle(constraint, names, windows) if names else None
         if obstacle and asked:
-            raise InputError(f"{_flag(law)} needs {obstacle}")
-        broken = bool(names) and not obstacle and _is_broken(law, pairs.frames, starts, ends)
+            raise InputError(f"{_flag(constraint)} needs {obstacle}")
+        broken = (
+            bool(names) and not obstacle and _is_broken(constraint, windows.frames, starts, ends)
+        )
         if broken:
             outcome = "the samples will still obey it" if asked else "it is not enforced"
-            warn(f"the data breaks {_flag(law)} {','.join(names)}; {outcome}")
-        laws[law] = () if obstacle or (broken and not asked) else names
-    outputs = schema.outputs.model_copy(update=laws)
-    return replace(pairs, schema=schema.model_copy(update={"outputs": outputs}))
+            warn(f"the data breaks {_flag(constraint)} {','.join(names)}; {outcome}")
+        constraints[constraint] = () if obstacle or (broken and not asked) else names
+    outputs = schema.outputs.model_copy(update=constraints)
+    return replace(windows, schema=schema.model_copy(update={"outputs": outputs}))
 
 
-def _flag(law: str) -> str:
-    return f"--{law.replace('_', '-')}"
+def _flag(constraint: str) -> str:
+    return f"--{constraint.replace('_', '-')}"
 
 
-def _obstacle(law: str, names: tuple[str, ...], pairs: TrainingWindows) -> str | None:
-    schema, axes = pairs.schema, pairs.layout.axes
+def _obstacle(constraint: str, names: tuple[str, ...], windows: TrainingWindows) -> str | None:
+    schema, axes = windows.schema, windows.layout.axes
     if len(set(names)) < len(names):
         return "different fields"
-    if law == "conserved" and not (schema.same_grid and set(names) <= set(schema.inputs.names)):
+    if constraint == "conserved" and not (
+        schema.same_grid and set(names) <= set(schema.inputs.names)
+    ):
         return "its fields among the inputs, on the same grid"
-    if law == "gas" and len(names) < 3:
+    if constraint == "gas" and len(names) < 3:
         return "the density, each momentum and the total energy, in that order"
-    if law == "divergence_free":
+    if constraint == "divergence_free":
         if len(names) != len(axes):
-            return f"{len(axes)} components, for the axes {', '.join(pairs.layout.dims[::-1])}"
-        if pairs.mask is not None or schema.own_masks or not all(axis.periodic for axis in axes):
+            return f"{len(axes)} components, for the axes {', '.join(windows.layout.dims[::-1])}"
+        if windows.mask is not None or schema.own_masks or not all(axis.periodic for axis in axes):
             return "a grid that is periodic on every axis, with no mask"
-    if law in ("conserved", "divergence_free") and not all(axis.is_even for axis in axes):
+    if constraint in ("conserved", "divergence_free") and not all(axis.is_even for axis in axes):
         return "an evenly spaced grid"
     return None
 
 
 def divergence_share(vector: np.ndarray, layout: Layout) -> np.ndarray:
-    """For `(batch, component x y z, *space)`: the divergence's norm over the gradient's."""
+    """Return the divergence's norm over the gradient's, of `(batch, component x y z, *space)`."""
     dims = tuple(range(2, vector.ndim))
     axes = [np.fft.fftfreq(axis.size, axis.length / axis.size) for axis in layout.axes]
     k = np.stack(np.meshgrid(*axes, indexing="ij")[::-1])
@@ -94,12 +100,12 @@ def divergence_share(vector: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def drift_share(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """`(batch, channel)`: the change of each total, over the total of the absolute values."""
+    """Return `(batch, channel)`: the change of each total, over that of the absolute values."""
     return _drift(_totals(start), _totals(end))
 
 
 def _totals(fields: np.ndarray) -> np.ndarray:
-    """`(batch, 2, channel)`: of the values, and of the absolute values."""
+    """Return `(batch, 2, channel)`: the totals of the values, and of the absolute values."""
     dims = tuple(range(2, fields.ndim))
     return np.stack([np.nansum(x, dims, np.float64) for x in (fields, np.abs(fields))], axis=1)
 
@@ -110,32 +116,32 @@ def _drift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 def internal_energy(gas: np.ndarray) -> np.ndarray:
-    """Of `(batch, density and momenta and energy, *space)`. It has the sign of the pressure."""
+    """Return it for `(batch, density and momenta and energy, *space)`, with the pressure's sign."""
     gas = gas.astype(np.float64)
     with np.errstate(divide="ignore", invalid="ignore"):
         return gas[:, -1] - np.square(gas[:, 1:-1]).sum(1) / (2 * gas[:, 0])
 
 
-def _measure(law: str, places: list[int], layout: Layout, frames: np.ndarray) -> np.ndarray:
-    """For each frame, the totals of conserved fields, or whether it breaks another law."""
+def _measure(constraint: str, places: list[int], layout: Layout, frames: np.ndarray) -> np.ndarray:
+    """For each frame, the totals of conserved fields, or whether it breaks another constraint."""
     fields = frames[:, places]
     flat = fields.reshape(*fields.shape[:2], -1)
-    if law == "conserved":
+    if constraint == "conserved":
         return _totals(flat)
-    if law == "positive":
+    if constraint == "positive":
         return np.any(flat < 0, axis=(1, 2))
-    if law == "gas":
+    if constraint == "gas":
         return np.any((flat[:, 0] <= 0) | (internal_energy(flat) < 0), axis=1)
     varies = np.ptp(flat, axis=2).max(axis=1) > LEAST_VARIATION * np.abs(flat).max(axis=(1, 2))
     return varies & (divergence_share(fields, layout) > TOLERANCE)
 
 
 def _is_broken(
-    law: str, frames: np.ndarray, starts: Sequence[Survey], ends: Sequence[Survey]
+    constraint: str, frames: np.ndarray, starts: Sequence[Survey], ends: Sequence[Survey]
 ) -> bool:
-    found = np.concatenate([survey.measured[law] for survey in ends])
-    if law == "conserved":
-        before = np.concatenate([survey.measured[law] for survey in starts])
+    found = np.concatenate([survey.measured[constraint] for survey in ends])
+    if constraint == "conserved":
+        before = np.concatenate([survey.measured[constraint] for survey in starts])
         return bool(_drift(before[frames[:, 0]], found[frames[:, -1]]).max() > TOLERANCE)
     # Solvers store an initial velocity before they have projected it.
-    return bool((found[frames[:, -1]] if law == "divergence_free" else found).any())
+    return bool((found[frames[:, -1]] if constraint == "divergence_free" else found).any())

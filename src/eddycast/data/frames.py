@@ -6,6 +6,7 @@ Reading the user's files at random would be slow wherever they are compressed in
 import hashlib
 import math
 import tempfile
+import threading
 import weakref
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -18,9 +19,11 @@ import numpy as np
 from eddycast.core.files import require_disk, writing
 from eddycast.io.series import Series, is_present
 
+BOX_SLACK = 4
+
 
 class Frames:
-    """`(frame, channel, *space)`. With a `scratch` folder, they go to a nameless file there."""
+    """All frames, each `(channel, *space)`. With a `scratch` folder, they go to a file there."""
 
     def __init__(self, everything: Sequence[Series], scratch: Path | None) -> None:
         count = sum(math.prod(series.counts) for series in everything)
@@ -29,7 +32,7 @@ class Frames:
         self.frame_bytes = math.prod(self.shape) * self.dtype.itemsize
         self._array = np.empty((0 if scratch else count, *self.shape), self.dtype)
         self._file = _scratch_file(scratch, count * self.frame_bytes) if scratch else None
-        self._filled = 0
+        self._filled, self._lock = 0, threading.Lock()
         if self._file:
             weakref.finalize(self, self._file.close)
 
@@ -45,9 +48,34 @@ class Frames:
             return self._array[frames]
         values = np.empty((frames.size, *self.shape), self.dtype)
         for frame, target in zip(frames.ravel().tolist(), values, strict=True):
-            self._file.seek(frame * self.frame_bytes)
-            self._file.readinto(target.data)
+            with self._lock:  # batches are prefetched on another thread
+                self._file.seek(frame * self.frame_bytes)
+                self._file.readinto(target.data)
         return values.reshape(*frames.shape, *self.shape)
+
+
+class FileFrames:
+    """The same, read from the user's files when asked for. It suits frames that are needed once."""
+
+    def __init__(self, everything: Sequence[Series]) -> None:
+        self._everything = everything
+        self.edges = np.cumsum([0, *(math.prod(series.counts) for series in everything)])
+        self.dtype = np.result_type(*(series.dtype for series in everything))
+
+    def __getitem__(self, frames: np.ndarray) -> np.ndarray:
+        wanted, places = np.unique(frames, return_inverse=True)
+        parts = np.searchsorted(self.edges, wanted, side="right") - 1
+        found: list[np.ndarray] = []
+        for part in np.unique(parts):
+            series, own = self._everything[part], wanted[parts == part] - self.edges[part]
+            indices = np.unravel_index(own, series.counts)
+            # The box around them is read at once, which is far quicker than each alone.
+            sides, inner = zip(*(np.unique(x, return_inverse=True) for x in indices), strict=True)
+            if math.prod(map(len, sides)) <= BOX_SLACK * len(own):
+                found.append(series.read(*sides)[inner])
+            else:
+                found += [series.read(*index)[0, 0] for index in zip(*indices, strict=True)]
+        return np.concatenate(found, dtype=self.dtype)[places.reshape(frames.shape)]
 
 
 def _scratch_file(folder: Path, size: int) -> BufferedRandom:
@@ -107,6 +135,6 @@ def survey(series: Series, store: Frames | None, measures: Measures) -> Survey:
 
 
 def frame_digests(frames: np.ndarray) -> np.ndarray:
-    """A number for each frame, by which it is recognised later."""
+    """Return a number for each frame, by which it is recognised later."""
     plain = np.ascontiguousarray(frames, "<f4")
     return np.frombuffer(b"".join(hashlib.sha256(x.data).digest()[:8] for x in plain), "<i8")

@@ -1,9 +1,10 @@
-"""From the user's data to training pairs, in one pass over it."""
+"""From the user's data to training windows, in one pass over it."""
 
 import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from eddycast.data.constraints import constraint_measures, wanted_constraints, w
 from eddycast.data.copies import find_copies
 from eddycast.data.frames import Frames, Survey, survey
 from eddycast.data.leads import frame_pairs, lead_of
+from eddycast.data.regrid import Regrid
 from eddycast.data.roles import Roles, read_roles
 from eddycast.data.windows import Stores, TrainingWindows
 from eddycast.io.options import DataOptions
@@ -22,6 +24,12 @@ from eddycast.io.output_names import check_names
 from eddycast.io.parameters import choose_parameters
 from eddycast.io.reader import Source
 from eddycast.io.series import Series
+
+
+class Caches(NamedTuple):
+    inputs: Frames
+    outputs: Frames
+    static: Frames | None
 
 
 def load_windows(
@@ -32,9 +40,9 @@ def load_windows(
 
 
 def make_windows(
-    roles: Roles, options: DataOptions, stores: Stores | None = None
+    roles: Roles, options: DataOptions, stores: Caches | None = None
 ) -> TrainingWindows:
-    """Fills the `stores`. Without them the pairs can only be counted."""
+    """Fill the `stores`. Without them the windows can only be counted."""
     leads = _leads(roles, options)
     wanted = () if options.unconditional else options.parameters
     varying, constants = choose_parameters(roles.outputs, wanted)
@@ -75,6 +83,7 @@ def make_windows(
         reading=options.reading(),
     )
     check_names(schema)
+    Regrid(given.axes, outputs.axes)  # it refuses grids that do not fit
     if mask is not None and schema.outputs.symmetries:
         raise InputError("symmetries cannot move a fixed mask; pass --symmetries ''")
     if outputs_vary and roles.differ:
@@ -87,32 +96,33 @@ def make_windows(
             " are copies, as when a run is stored twice; they stay on their originals' side of the"
             " validation split"
         )
-    pairs = TrainingWindows(
+    windows = TrainingWindows(
         schema=schema,
-        stores=stores,
+        stores=stores and Stores(*stores),
         frames=frames,
         groups=copies.groups,
         places=copies.places,
         originals=copies.originals,
         static_frames=_static_frames(roles)[runs],
-        scalars=np.column_stack([lead_times, *(values[runs] for values in varying.values())]),
+        lead_times=lead_times[:, None],
+        parameters=np.column_stack([lead_times[:, :0], *(x[runs] for x in varying.values())]),
         digests=np.column_stack([_joined_digests(starts), _joined_digests(ends)]),
         extremes=np.array([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)]),
         static_digests=_joined_digests(fixed),
         mask=mask,
         input_mask=input_mask,
     )
-    return with_constraints(pairs, options, starts, ends)
+    return with_constraints(windows, options, starts, ends)
 
 
-def _stores(roles: Roles, options: DataOptions) -> Stores:
+def _stores(roles: Roles, options: DataOptions) -> Caches:
     kinds = [*roles.outputs, *roles.static, *(roles.inputs if roles.differ else ())]
     size = sum(math.prod(series.counts) * series.frame_bytes for series in kinds)
     fits = size <= (memory_limit() if options.memory is None else options.memory * 2**30)
     scratch = None if fits else Path(options.scratch or tempfile.gettempdir()).expanduser()
     outputs = Frames(roles.outputs, scratch)
     inputs = Frames(roles.inputs, scratch) if roles.differ else outputs
-    return Stores(inputs, outputs, Frames(roles.static, scratch) if roles.static else None)
+    return Caches(inputs, outputs, Frames(roles.static, scratch) if roles.static else None)
 
 
 def _leads(roles: Roles, options: DataOptions) -> range:
@@ -197,10 +207,11 @@ def _mask(
 
 def _require_masks_in_inputs(schema: Schema, roles: Roles, surveys: Sequence[Survey]) -> None:
     sources = [source or 0 for source in schema.sources]
+    regrid = Regrid(schema.inputs.axes, schema.outputs.axes)
     for inputs, outputs, found in zip(roles.inputs, roles.outputs, surveys, strict=True):
         for run in np.ndindex(*outputs.counts[:2]):
             place = (*run, int(found.present[run].argmax()))
-            given = schema.regrid(inputs.read(*place)[0, 0])[0, sources]
+            given = regrid(inputs.read(*place)[0, 0])[0, sources]
             if (np.isnan(given) != np.isnan(outputs.read(*place)[0, 0, 0])).any():
                 raise InputError(
                     f"{outputs.name}: its runs have different missing cells, and the inputs do "

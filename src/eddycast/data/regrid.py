@@ -18,18 +18,17 @@ class Regrid:
                 "choose fields with as many"
             )
         self._stencils = {
-            2 + axis: _stencil(old, new)
+            axis - len(source): _stencil(old, new)
             for axis, (old, new) in enumerate(zip(source, target, strict=True))
             if old.size != new.size or not old.same_points(new)
         }
-        self.is_identity = not self._stencils
 
     def __call__(self, fields: np.ndarray) -> np.ndarray:
-        """`(batch, channel, *space)`. Beside an empty cell, the other neighbour counts in full."""
+        """Interpolate `(..., *space)`. Beside an empty cell, the other neighbour counts fully."""
         for axis, (left, right, share) in self._stencils.items():
             a, b = fields.take(left, axis), fields.take(right, axis)
             a, b = np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b)
-            fields = a + (b - a) * share.astype(a.dtype).reshape(-1, *[1] * (a.ndim - 1 - axis))
+            fields = a + (b - a) * share.astype(a.dtype).reshape(-1, *[1] * (-1 - axis))
         return fields
 
 

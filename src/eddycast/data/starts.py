@@ -1,74 +1,51 @@
 """The states that an ensemble is drawn from, and the labels of what is predicted."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
-from pydantic import BeforeValidator, Field
 
 from eddycast.core.errors import InputError, about, unknown, warn
-from eddycast.core.options import listed, split_commas
-from eddycast.core.read_options import ReadOptions
+from eddycast.core.options import listed
 from eddycast.core.schema import Schema
+from eddycast.data.frames import FileFrames
+from eddycast.data.options import MAX_ROLLOUT, StartOptions
 from eddycast.data.roles import static_series
+from eddycast.data.windows import Stores, Windows
 from eddycast.io.axes import Dimensions
 from eddycast.io.concat import Piece
 from eddycast.io.options import DataOptions, pick_frames
 from eddycast.io.parameters import values_of
 from eddycast.io.reader import Source, read_all
 from eddycast.io.runs import Run, file_names, runs_of
-from eddycast.io.series import Index, Series
+from eddycast.io.series import Series
 from eddycast.io.sketch import COORDINATE, as_coordinate, sketch
 from eddycast.io.timeline import Timeline
 from eddycast.io.writer import frame_of
-
-MAX_ROLLOUT = 10**6
-
-
-def _assignments(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return dict(part.partition("=")[::2] for part in split_commas(value))
-
-
-class StartOptions(ReadOptions):
-    start: str | None = Field(None, coerce_numbers_to_str=True)
-    rollout: int = Field(1, ge=1, le=MAX_ROLLOUT)
-    lead: int | None = Field(None, ge=1)
-    """For a model that takes the lead time as an input: so many of the inputs' stored steps."""
-    lead_time: float | None = Field(None, gt=0)
-    """The same, in the units of the inputs' time."""
-    parameters: Annotated[dict[str, float], BeforeValidator(_assignments)] = Field(
-        default_factory=dict
-    )
-    """Values in place of the inputs' own."""
 
 
 @dataclass(frozen=True)
 class Starts:
     """Each output case is one run of the inputs at one of its frames."""
 
-    schema: Schema
+    windows: Windows
+    """They have no targets. A start has one for each member of its run."""
     runs: list[Run]
-    static: list[Run] | np.ndarray | None
-    """The static fields of each run, or those that all share."""
     cases: np.ndarray
     """For each start, its run."""
     frames: np.ndarray
-    parameters: list[np.ndarray]
-    """For each run, `(member, parameter)`."""
     times: Timeline
     """`(start, 1 + rollout)`: the time of each start, and then those that are predicted."""
-    units: np.ndarray
-    """For each start, how many units of `times` make one of the model's."""
     tolerance: float
-    mask: np.ndarray | None
-    """`(input, *space)`: the cells that held a value in training. The others are not used."""
 
     def __len__(self) -> int:
         return len(self.cases)
+
+    @property
+    def schema(self) -> Schema:
+        return self.windows.schema
 
     @property
     def series(self) -> Series:
@@ -80,52 +57,33 @@ class Starts:
         return self.times.values.shape[1] - 1
 
     @cached_property
-    def lead_times(self) -> np.ndarray:
-        """`(start, rollout)`, in the model's units."""
-        return np.diff(self.times.values) / self.units[:, None]
+    def edges(self) -> np.ndarray:
+        """Each start's first window, and then the number of all."""
+        return np.cumsum([0, *(self.runs[run].members for run in self.cases)])
 
-    def given(self, cases: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The `states` and any static fields of these members, whose `cases` do not fall."""
-        by_case = [(case, members[cases == case]) for case in np.unique(cases)]
-        states = np.concatenate([self.states(*key) for key in by_case])
-        if not self.schema.static:
-            return states, None
-        return states, np.concatenate([self._static_fields(*key) for key in by_case])
+    def picks(self, starts: np.ndarray | int, members: np.ndarray) -> np.ndarray:
+        """Return the windows of these members, which cycle through those of the inputs."""
+        first = self.edges[starts]
+        return first + members % (self.edges[starts + 1] - first)
 
     def states(self, start: int, members: np.ndarray) -> np.ndarray:
-        """`(member, history, input, *space)`. Members cycle through those of the inputs."""
-        past = self.frames[start] - max(1, self.schema.lead.steps) * np.arange(self.schema.history)
-        states = _cycled(self.runs[self.cases[start]], members, past)
-        return states if self.mask is None else np.where(self.mask, states, np.nan)
-
-    def _static_fields(self, start: int, members: np.ndarray) -> np.ndarray:
-        """`(member, static, *space)`."""
-        if isinstance(self.static, list):
-            return _cycled(self.static[self.cases[start]], members, 0)[:, 0]
-        assert self.static is not None
-        return np.repeat(self.static[None], len(members), axis=0)
-
-    def scalars(self, starts: np.ndarray, members: np.ndarray, step: int) -> np.ndarray:
-        tables = (self.parameters[run] for run in self.cases[starts])
-        own = np.stack([x[member % len(x)] for x, member in zip(tables, members, strict=True)])
-        if self.schema.lead.span is None:
-            return own
-        return np.column_stack([self.lead_times[starts, step], own])
+        """Return `(member, frame, input, *space)`, on the inputs' own grid."""
+        return self.windows.history(self.picks(start, members))
 
     def frame(self, members: int) -> xr.Dataset:
-        """The coordinates and attributes of an ensemble with so many members."""
+        """Return the coordinates and attributes of an ensemble with so many members."""
         times, values = self.times, self.times.values
         coords = {"start_time": times.at(values[:, 0]).variable(("case",))} | self._origins()
         if (values == values[0]).all():
             coords["time"] = times.at(values[0, 1:]).variable(("time",))
         else:
             coords["valid_time"] = times.at(values[:, 1:]).variable(("case", "time"))
-        for index, name in enumerate(self.schema.parameters):
-            own = [self.parameters[run][:, index] for run in self.cases]
-            if any(np.ptp(x) for x in own):
-                coords[name] = xr.Variable(("case", "member"), [np.resize(x, members) for x in own])
-            else:
-                coords[name] = xr.Variable("case", [x[0] for x in own])
+        for name, own in zip(self.schema.parameters, self.windows.parameters.T, strict=True):
+            table = own[self.picks(np.arange(len(self))[:, None], np.arange(members))]
+            by_member = np.ptp(table, axis=1).any()
+            coords[name] = xr.Variable(
+                *((("case", "member"), table) if by_member else ("case", table[:, 0]))
+            )
         same_axes = self.schema.same_grid and self.schema.inputs.dims == self.schema.outputs.dims
         # What the training data declares of itself is no promise about these members.
         frame = frame_of(self.schema.outputs).drop_attrs(deep=False)
@@ -150,13 +108,8 @@ class Starts:
         return found
 
 
-def _cycled(run: Run, members: np.ndarray, frames: Index) -> np.ndarray:
-    stored, places = np.unique(members % run.members, return_inverse=True)
-    return run.read(stored, frames)[places]
-
-
 def no_starts(schema: Schema, options: StartOptions) -> Starts:
-    """For an unconditional model: one case with no fields."""
+    """Return the one case of an unconditional model, which has no fields."""
     for name, value in options:
         if name in StartOptions.model_fields and value != getattr(StartOptions(), name):
             raise InputError(f"an unconditional model starts from nothing; drop {name}")
@@ -164,10 +117,11 @@ def no_starts(schema: Schema, options: StartOptions) -> Starts:
     series = Series(
         "nothing", xr.Dataset(), Dimensions(None, None, None, (), ()), schema.inputs, times
     )
-    runs, labels = runs_of([series]), times.at(np.zeros((1, 2)))
-    return Starts(
-        schema, runs, None, first, first, [np.empty((1, 0))], labels, np.ones(1), 0.0, None
+    stores = Stores(np.empty((1, *series.frame_shape), np.float32), None, None)
+    windows = Windows(
+        schema, stores, first[None], first, np.empty((1, 1, 0)), np.empty((1, 0)), None
     )
+    return Starts(windows, runs_of([series]), first, first, times.at(np.zeros((1, 2))), 0.0)
 
 
 def choose_starts(
@@ -191,39 +145,53 @@ def choose_starts(
     everything = read_all(inputs, reading, like=schema.inputs, remembered=schema.reading)
     first = everything[0]
     lone = len(everything) == 1 and not (first.has_cases or first.has_members)
-    frames: list[np.ndarray] = []
-    static: list[Run] = []
-    labels, units, parameters, tolerance, count = [], [], [], 0.0, 0
-    for series in everything:
+    store, fixed = FileFrames(everything), [_static(x, schema, known_static) for x in everything]
+    if len({x is None for x in fixed}) > 1:
+        raise InputError(f"only some of the inputs have the static field {schema.static[0].name}")
+    static = FileFrames([x for x in fixed if x]) if fixed[0] else None
+    past = max(1, schema.lead.steps) * np.arange(schema.history)
+    columns: dict[str, list[np.ndarray]] = defaultdict(list)
+    tolerance, runs, count = 0.0, 0, 0
+    for index, (series, own_static) in enumerate(zip(everything, fixed, strict=True)):
         with about(series.name):
-            runs, picked = series.counts[0], _frames(series, schema, options.start, lone)
-            count += runs * len(picked)
+            (cases, members, _), picked = (
+                series.counts,
+                _frames(series, schema, options.start, lone),
+            )
+            count += cases * len(picked)
             if count * options.rollout > 100 * MAX_ROLLOUT:
                 raise InputError(f"it would give over {100 * MAX_ROLLOUT:,} times; lower --rollout")
-            rows = range(runs if series.times.values.ndim > 1 else 1)
+            rows = range(cases if series.times.values.ndim > 1 else 1)
             found = [_labels(series.times.of_case(row), picked, schema, options) for row in rows]
-            own = np.concatenate([x for x, _ in found] * (runs // len(found)))
-            labels.append(first.times.converted(series.times.at(own)))
-            unit = np.array([0.0, series.times.per_model_unit(schema.lead)])
-            units += [np.ptp(first.times.converted(series.times.at(unit)))] * len(own)
-            frames += [picked] * runs
-            tolerance = max(tolerance, found[0][1])
-            static += _static(series, schema, known_static if not static else None)
-            parameters += list(_parameters(series, schema, options.parameters))
-    if static and len(static) < len(frames):
-        raise InputError(f"{first.name} lacks the static fields that the other inputs have")
-    return Starts(
-        schema=schema,
-        runs=runs_of(everything),
-        static=static or known_static,
-        cases=np.repeat(np.arange(len(frames)), [len(x) for x in frames]),
-        frames=np.concatenate(frames),
-        parameters=parameters,
-        times=first.times.at(np.concatenate(labels)),
-        units=np.array(units),
-        tolerance=tolerance,
-        mask=mask,
-    )
+            labels = np.concatenate([x for x, _ in found] * (cases // len(found)))
+            leads = np.diff(labels)[..., None] / series.times.per_model_unit(schema.lead)
+            case, start, member = np.indices((cases, len(picked), members)).reshape(3, -1)
+            frames = store.edges[index] + np.ravel_multi_index(
+                (case, member, picked[start]), series.counts
+            )
+            static_frames = 0 * case
+            if static and own_static:
+                place = np.ravel_multi_index((case, member), own_static.counts[:2], mode="wrap")
+                static_frames = static.edges[index] + place
+            own = {
+                "cases": runs + case[::members],
+                "starts": picked[start[::members]],
+                "labels": first.times.converted(series.times.at(labels)),
+                "frames": frames[:, None] - past,
+                "static_frames": static_frames,
+                "lead_times": leads[..., : int(schema.lead.span is not None)].repeat(
+                    members, axis=0
+                ),
+                "parameters": _parameters(series, schema, options.parameters)[case, member],
+            }
+        tolerance, runs = max(tolerance, found[0][1]), runs + cases
+        for name, column in own.items():
+            columns[name].append(column)
+    table = {name: np.concatenate(parts) for name, parts in columns.items()}
+    starts = table.pop("cases"), table.pop("starts"), first.times.at(table.pop("labels"))
+    stores = Stores(store, None, static or (None if known_static is None else known_static[None]))
+    windows = Windows(schema, stores, input_mask=mask, **table)
+    return Starts(windows, runs_of(everything), *starts, tolerance)
 
 
 def _frames(series: Series, schema: Schema, start: str | None, lone: bool) -> np.ndarray:
@@ -270,21 +238,23 @@ def _labels(
     return times.values[stored] + usual * (places - stored), 0.0
 
 
-def _static(series: Series, schema: Schema, known: np.ndarray | None) -> list[Run]:
-    """The static fields of each run, or none if the `known` ones serve."""
+def _static(series: Series, schema: Schema, known: np.ndarray | None) -> Series | None:
+    """The static fields of these runs, or None if the `known` ones serve."""
     names = tuple(field.name for field in schema.static)
     missing = [name for name in names if name not in series.dataset.data_vars]
     if len(missing) == len(names) and (known is not None or not names):
-        return []
+        return None
     if missing:
-        raise InputError(f"it lacks the static field {missing[0]}, which the model needs")
+        raise InputError(
+            f"{series.name} lacks the static field {missing[0]}, which the model needs"
+        )
     options = DataOptions(fields=names, symmetries=())
     static = static_series(Piece(series.name, series.dataset), options, schema.outputs)
     if difference := static.layout.difference(
         schema.outputs.model_copy(update={"fields": schema.static})
     ):
-        raise InputError(f"{difference}; use the same units")
-    return runs_of([static]) * (series.counts[0] // static.counts[0])
+        raise InputError(f"{series.name}: {difference}; use the same units")
+    return static
 
 
 def _parameters(series: Series, schema: Schema, given: dict[str, float]) -> np.ndarray:

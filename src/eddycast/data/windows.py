@@ -1,66 +1,65 @@
-"""Training pairs: what is given at one time, and the state one lead time later in the same run."""
+"""Time windows: the frames that a model is given, and those that it should predict from them."""
 
 import hashlib
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from eddycast.core.errors import InputError
 from eddycast.core.layout import Layout
 from eddycast.core.schema import Schema
-from eddycast.data.frames import Frames
+from eddycast.data.augmentation import augmented
+from eddycast.data.frames import FileFrames, Frames
+from eddycast.data.regrid import Regrid
 
 # With fewer runs than this, holding one out costs too much; each gives up its end instead.
 MIN_RUNS_TO_HOLD_OUT = 5
 
+Store = Frames | FileFrames | np.ndarray
+"""Indexed by an array of frame numbers, it gives those frames, each `(channel, *space)`."""
 
-@dataclass(frozen=True)
-class Examples:
-    """Some pairs, in physical units."""
 
-    fields: np.ndarray
-    """`(pair, given, *space)`."""
+class Arrays(NamedTuple):
+    """Some windows in physical units, with the shapes of a `Batch`."""
+
+    history: np.ndarray
+    static: np.ndarray
     scalars: np.ndarray
-    end: np.ndarray
-    """`(pair, output, *space)`."""
+    targets: np.ndarray | None
+
+    @property
+    def target(self) -> np.ndarray:
+        """What the first step should give, as `(window, output, *space)`."""
+        assert self.targets is not None
+        return self.targets[:, 0]
 
 
 @dataclass(frozen=True)
 class Stores:
-    """The values of all frames. Each is stored once, however many pairs it is in."""
+    """The values of all frames. Each is stored once, however many windows it is in."""
 
-    inputs: Frames
-    outputs: Frames
-    static: Frames | None
+    inputs: Store
+    outputs: Store | None
+    static: Store | None
 
 
 @dataclass(frozen=True)
-class TrainingWindows:
+class Windows:
     schema: Schema
     stores: Stores | None
-    """None if the pairs were only counted."""
+    """This is None if the windows were only counted."""
     frames: np.ndarray
-    """`(pair, history + 1)`: its given frames, latest first, and then its end."""
-    groups: np.ndarray
-    """For each pair, its run. The members of a reference case are one group, as are copies."""
-    places: np.ndarray
-    """For each pair, the order of its start within its group."""
-    originals: np.ndarray
-    """For each frame, the first that it is a copy of, or else itself."""
+    """`(window, frame)`: its history, latest first, and then any targets."""
     static_frames: np.ndarray
-    scalars: np.ndarray
-    """`(pair, scalar)`."""
-    digests: np.ndarray
-    """`(frame, 2)`: of each frame's inputs and outputs."""
-    extremes: np.ndarray
-    """`(2, input)`: the least and greatest values."""
-    static_digests: np.ndarray
-    mask: np.ndarray | None
-    """`(output, *space)`: the cells that hold a value. None if all do, or if runs differ."""
+    lead_times: np.ndarray
+    """`(window, step, 1)` if the model is given the lead time, or else `(window, step, 0)`."""
+    parameters: np.ndarray
+    """`(window, parameter)`."""
     input_mask: np.ndarray | None
+    """`(input, *space)`: the cells that hold a value in training. The others are not used."""
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -69,10 +68,63 @@ class TrainingWindows:
     def layout(self) -> Layout:
         return self.schema.outputs
 
+    @cached_property
+    def _regrid(self) -> Regrid:
+        return Regrid(self.schema.inputs.axes, self.layout.axes)
+
+    def history(self, picks: np.ndarray | slice) -> np.ndarray:
+        """Return `(window, frame, input, *space)`, on the inputs' own grid."""
+        assert self.stores is not None
+        frames = self.stores.inputs[self.frames[picks, : self.schema.history]]
+        frames = frames[:, :, : len(self.schema.inputs.fields)]
+        return frames if self.input_mask is None else np.where(self.input_mask, frames, np.nan)
+
+    def take(self, picks: np.ndarray | slice, draws: np.ndarray | None = None) -> Arrays:
+        """Read these windows, under the symmetries that any `draws` choose."""
+        assert self.stores is not None
+        schema, stores, history = self.schema, self.stores, self._regrid(self.history(picks))
+        static = (
+            history[:, 0, :0] if stores.static is None else stores.static[self.static_frames[picks]]
+        )
+        leads, own = self.lead_times[picks], self.parameters[picks, None]
+        scalars = np.concatenate([leads, own.repeat(leads.shape[1], axis=1)], axis=2)
+        if stores.outputs is None:
+            return Arrays(history, static, scalars, None)
+        targets = stores.outputs[self.frames[picks, schema.history :]]
+        if draws is not None and self.layout.symmetries:
+            history = augmented(history, schema.inputs.names, self.layout, draws)
+            static = augmented(static, [x.name for x in schema.static], self.layout, draws)
+            targets = augmented(targets, self.layout.names, self.layout, draws)
+        return Arrays(history, static, scalars, targets)
+
+
+@dataclass(frozen=True)
+class TrainingWindows(Windows):
+    """Each has one target, one lead time after its start in the same run: a training pair."""
+
+    groups: np.ndarray
+    """For each pair, its run. The members of a reference case are one group, as are copies."""
+    places: np.ndarray
+    """For each pair, the order of its start within its group."""
+    originals: np.ndarray
+    """For each frame, the first that it is a copy of, or else itself."""
+    digests: np.ndarray
+    """`(frame, 2)`: a hash of each frame's inputs, and one of its outputs."""
+    extremes: np.ndarray
+    """`(2, input)`: the least and greatest values."""
+    static_digests: np.ndarray
+    mask: np.ndarray | None
+    """`(output, *space)`: the cells that hold a value. None if all do, or if runs differ."""
+
+    @property
+    def scalars(self) -> np.ndarray:
+        """`(window, scalar)`: the lead time if that is given, and then the parameters."""
+        return np.column_stack([self.lead_times[:, 0], self.parameters])
+
     @property
     def shared_static(self) -> np.ndarray | None:
         """`(static, *space)`, if all runs have the same."""
-        if not self.stores or not self.stores.static or len(set(self.static_digests)) > 1:
+        if not self.stores or self.stores.static is None or len(set(self.static_digests)) > 1:
             return None
         return self.stores.static[np.zeros(1, int)][0]
 
@@ -80,16 +132,8 @@ class TrainingWindows:
     def splits_in_time(self) -> bool:
         return len(np.unique(self.groups)) < MIN_RUNS_TO_HOLD_OUT
 
-    def take(self, picks: np.ndarray | slice) -> Examples:
-        assert self.stores is not None
-        frames, static = self.frames[picks], self.stores.static
-        fixed = static[self.static_frames[picks]] if static else None
-        states = self.stores.inputs[frames[:, :-1]][:, :, : len(self.schema.inputs.fields)]
-        given = self.schema.fields(states, fixed)
-        return Examples(given, self.scalars[picks], self.stores.outputs[frames[:, -1]])
-
     def spread_out(self, most: int) -> np.ndarray:
-        """At most so many picks, evenly spaced."""
+        """Pick at most so many windows, evenly spaced."""
         count = min(len(self), max(1, most))
         return np.arange(count) * len(self) // max(1, count)
 
@@ -101,7 +145,7 @@ class TrainingWindows:
         return digest.hexdigest()
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Training and validation pairs that share no frame, and no copy of one.
+        """Return training and validation windows that share no frame, and no copy of one.
 
         Whole runs are held out if there are enough, and otherwise the end of each run. If that
         would leave nothing to train on, nothing is held out.
@@ -124,11 +168,11 @@ class TrainingWindows:
         return self._only(~touches), self._only(held)
 
     def subset(self, count: int, rng: np.random.Generator) -> Self:
-        """`count` pairs at random. With the same `rng`, a smaller subset lies within a larger."""
+        """Pick `count` at random. With the same `rng`, a smaller subset lies within a larger."""
         if count > len(self):
             raise InputError(f"only {len(self)} pairs are left to train on; lower pairs={count}")
         return self._only(rng.permutation(len(self)) < count)
 
     def _only(self, kept: np.ndarray) -> Self:
-        names = ("frames", "groups", "places", "static_frames", "scalars")
+        names = ("frames", "groups", "places", "static_frames", "lead_times", "parameters")
         return replace(self, **{name: getattr(self, name)[kept] for name in names})

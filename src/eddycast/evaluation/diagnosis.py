@@ -15,12 +15,12 @@ import torch
 from pydantic import PrivateAttr
 from torch import Tensor
 
-from eddycast.integrators import SAMPLERS, Sampler, Solution
+from eddycast.integrators import SAMPLERS, Sampler
 from eddycast.integrators.base import Equation, State
 from eddycast.metrics import crps, energy_spectrum, w1
 from eddycast.metrics.wasserstein import W1
-from eddycast.model.model import Model, Noise
-from eddycast.ops.condition import Condition
+from eddycast.model.model import Model, Noise, Prediction
+from eddycast.ops.batch import Batch
 from eddycast.ops.noise import Stream, keyed_rng, member_noise
 
 FINE_STEPS = 48
@@ -61,35 +61,38 @@ class Trace:
     """Whether the model's own sampler draws further noise."""
 
     @classmethod
-    def of(cls, model: Model, given: Condition, seed: int) -> Self:
-        assert given.fields is not None
-        method = model.options.method
+    @torch.no_grad()
+    def of(cls, model: Model, batch: Batch, seed: int) -> Self:
+        method, batch = model.options.method, batch.to(model.device)
 
         def noise(count: int) -> Noise:
             rngs = [keyed_rng(seed, Stream.MEMBER, 0, member) for member in range(count)]
             return partial(member_noise, rngs, model.device)
 
-        def draw(sampler: Sampler | None, steps: int, count: int = len(given.fields)) -> Solution:
-            return model.sample(given[torch.arange(count)], noise(count), sampler, steps)
+        def draw(sampler: Sampler | None, steps: int | None, count: int = len(batch)) -> Prediction:
+            return model.step(batch.rows(0, count), noise(count), sampler, steps)
 
-        own = draw(SAMPLERS.get(method.sampler or ""), method.sampler_steps)
+        def decoded(target: Tensor) -> Tensor:
+            return torch.from_numpy(model.decode(target, batch, constrained=False).numpy())
+
+        own = draw(None, None)
+        members, calls = torch.from_numpy(own.state.numpy()), float(own.calls.double().mean())
+        calls = int(calls) if calls.is_integer() else calls
         if not method.samplers:  # one call is one straight step
-            first = noise(len(own.x))(own.x.shape).cpu()
-            taus = np.linspace(0, 1, FINE_STEPS + 1)
-            start = model.scaling.decode(given.fields, first).to(own.x)
-            states = torch.stack([start.lerp(own.x, float(tau)) for tau in taus])
-            return cls(taus, states, own.x, own.calls, None)
+            start, taus = (
+                decoded(noise(len(batch))(members.shape)),
+                np.linspace(0, 1, FINE_STEPS + 1),
+            )
+            states = torch.stack([start.lerp(members, float(tau)) for tau in taus])
+            return cls(taus, states, members, calls, None)
         fine, adaptive = Recorder(inner=SAMPLERS["ab2"]), Recorder(inner=SAMPLERS["curvature"])
-        end = draw(fine, FINE_STEPS).x
+        end = torch.from_numpy(draw(fine, FINE_STEPS).state.numpy())
         draw(adaptive, min(method.sampler_steps, 8), 1)
-        path = [model.scaling.decode(given.fields, x.x.cpu()).to(end) for x in fine._states]
-        states = torch.stack([*path, end]).masked_fill(end.isnan(), torch.nan)
+        states = torch.stack([*(decoded(state.x) for state in fine._states), end])
         taus, chosen = (
             np.array([*(float(x.tau[0]) for x in r._states), 1]) for r in (fine, adaptive)
         )
-        return cls(
-            taus, states, own.x, own.calls, chosen, SAMPLERS[method.sampler or ""].stochastic
-        )
+        return cls(taus, states, members, calls, chosen, SAMPLERS[method.sampler or ""].stochastic)
 
 
 def terms(trace: Trace, truth: Tensor) -> dict[str, float | None]:

@@ -22,7 +22,9 @@ from eddycast.core.notes import noting_warnings
 from eddycast.core.options import name_in
 from eddycast.data.starts import Starts, choose_starts, no_starts
 from eddycast.distributed.world import World
-from eddycast.inference.sampling import DEFAULT_MEMBERS, Part, SampleOptions, draw_parts
+from eddycast.inference.checks import check_starts
+from eddycast.inference.options import DEFAULT_MEMBERS, SampleOptions
+from eddycast.inference.sampling import Part, draw_parts
 from eddycast.io.output_names import check_names
 from eddycast.io.reader import Source, paths_in
 from eddycast.io.samples import as_samples, claiming_samples, write_samples
@@ -61,7 +63,7 @@ class Sampling:
             starts, members = self._starts()
             if self.unfinished:
                 warn("this model is unfinished and not calibrated; train --resume carries on")
-            check = partial(self.seen.check, starts)
+            check = partial(check_starts, starts, self.seen)
             trained = None if self.inputs is None else world.broadcast(check)
         shape = (
             len(starts),
@@ -104,7 +106,7 @@ class Sampling:
         return claiming(self.output, self.force, list(paths_in(self.inputs)), *FORMATS)
 
     def _starts(self) -> tuple[Starts, int]:
-        """And the number of members for each."""
+        """Choose the starts, and the number of members for each."""
         schema, settings, seen = self.model.schema, self.settings, self.seen
         if self.inputs is None:
             return no_starts(schema, settings), settings.members or DEFAULT_SAMPLES
@@ -113,7 +115,7 @@ class Sampling:
         return starts, settings.members or own
 
     def _digest(self, starts: Starts) -> str:
-        """Of the weights and the first start."""
+        """Hash the weights and the first start."""
         tensors = {name: x.cpu() for name, x in self.model.state_dict().items()}
         return checksum({}, tensors | {"start": torch.from_numpy(starts.states(0, np.arange(1)))})
 
@@ -148,7 +150,7 @@ def _require_room(size: int, path: Path | None) -> None:
 def _counted(
     parts: Iterator[Part], sizes: Sequence[int], attrs: dict[str, Any], on_progress: Progress | None
 ) -> Iterator[Part]:
-    """Passes the `parts` on, and then notes their cost in `attrs`."""
+    """Pass the `parts` on, and then note their cost in `attrs`."""
     calls, seconds, done = 0, 0.0, 0
     for part in parts:
         yield part
@@ -163,7 +165,7 @@ def _counted(
 
 
 def _fill(fields: Sequence[Any], parts: Iterator[Part]) -> None:
-    """Puts `parts` into arrays `(case, member, time, *space)`."""
+    """Put the `parts` into arrays `(case, member, time, *space)`."""
     members = fields[0].shape[1]
     for part in parts:
         last = part.first + len(part.values)

@@ -8,14 +8,14 @@ from typing import Any
 
 from safetensors import safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, contiguous_format
 
 from eddycast.core.errors import InputError, about
 from eddycast.core.files import PathLike, check_input, replacing
 from eddycast.core.limits import require_memory
 from eddycast.model.migrations import MIGRATIONS, Header, Tensors
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FIRST_WITH_CHECKSUM = 3
 OLDEST_CHECKPOINT = 2
 
@@ -24,14 +24,17 @@ def write_tensors(
     path: PathLike, kind: str, header: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> None:
     whole = {"kind": kind, "format_version": FORMAT_VERSION, **header}
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Copies, since safetensors refuses tied weights.
+    plain = {
+        name: x.detach().cpu().clone(memory_format=contiguous_format) for name, x in tensors.items()
+    }
     text = json.dumps(whole | {"checksum": checksum(whole, plain)})
     with replacing(path) as draft:
         draft.write_bytes(save(plain, {"eddycast": text}))
 
 
 def read_tensors(path: PathLike, kind: str) -> tuple[Header, Tensors]:
-    """The header and tensors, brought up to the current format version."""
+    """Return the header and tensors, brought up to the current format version."""
     path = check_input(path)
     with as_damage(path, kind):
         require_memory(path.stat().st_size, "reading it", "check that it is the right file")
@@ -65,7 +68,7 @@ def checksum(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str:
 
 @contextmanager
 def as_damage(path: PathLike, kind: str) -> Iterator[None]:
-    """Contents that the block cannot use count as damage."""
+    """Report any contents that the block cannot use as damage."""
     with about(str(path)):
         try:
             yield

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from eddycast.ops.compensated import stacked
+
 Header = dict[str, Any]
 Tensors = dict[str, Tensor]
 
 
 def _from_version_1(header: Header, tensors: Tensors) -> None:
-    """It mapped one state to the next, with one mask, and had no scalars, calibration or laws."""
+    """It mapped a state to the next, with one mask and no scalars, calibration or constraints."""
     layout = header.pop("layout") | {"conserved": [], "divergence_free": []}
     tensors["constraints.floors"] = torch.zeros(len(layout["fields"]), dtype=torch.float64)
     header["task"] = {"outputs": layout, "inputs": layout, "lead": header.pop("lead")}
@@ -27,5 +29,55 @@ def _from_version_2(header: Header, tensors: Tensors) -> None:
     """It lacked only the checksum."""
 
 
-MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {1: _from_version_1, 2: _from_version_2}
+def _from_version_3(header: Header, tensors: Tensors) -> None:
+    """It had one scaling in float64 in place of the transforms, and other names."""
+    for old, new in {"prior.": "predictor.", "averaged.": "ema."}.items():
+        for name in [x for x in tensors if x.removeprefix("prior:").startswith(old)]:
+            tensors[name.replace(old, new, 1)] = tensors.pop(name)
+    if header["kind"] != "model":
+        return
+    header["schema"] = header.pop("task")
+    inputs, outputs = (header["schema"][side] for side in ("inputs", "outputs"))
+    floors = tensors.pop("constraints.floors")
+    if any(outputs.get(kind) for kind in ("conserved", "positive", "gas")):
+        tensors["constraints.balances.floors"] = floors.float()
+    if "mask" in tensors:
+        tensors["mask.cells"] = tensors.pop("mask")
+    stored = {
+        x.partition(".")[2]: tensors.pop(x) for x in list(tensors) if x.startswith("scaling.")
+    }
+    mean, scale, carry = stored["target_mean"], stored["target_scale"], stored["carry"]
+    found = {
+        "fields.mean": stacked(stored["input_mean"]),
+        "fields.scale": stored["input_scale"],
+        "scalars.normalization.mean": stacked(stored["scalar_mean"]),
+        "scalars.normalization.scale": stored["scalar_scale"],
+    }
+    if "linear.patterns" in stored:  # it stood in for the plain forecast of each field that varies
+        varies = scale > 0
+        found |= {
+            "targets.linear.cells.mean": stacked(stored["linear.mean"]),
+            "targets.linear.cells.scale": stored["linear.std"],
+            "targets.linear.patterns": stored["linear.patterns"],
+            "targets.linear.responses": stored["linear.responses"] * varies,
+            "targets.linear.offset": stacked(stored["linear.offset"] * varies),
+            "targets.linear.carry": stored["linear.carry"] * varies,
+        }
+        scale, carry = stored["linear.scale"] * varies, carry * ~varies
+        mean = (mean * ~varies).expand_as(scale)
+    found |= {"targets.normalization.mean": stacked(mean), "targets.normalization.scale": scale}
+    if carry.any():
+        names = [field["name"] for field in inputs["fields"]]
+        sources = [names.index(x["name"]) if x["name"] in names else 0 for x in outputs["fields"]]
+        found["targets.residual.carry"] = carry
+        found["targets.residual.filling"] = stored["input_mean"][sources]
+    tensors |= {f"scaling.{name}": values.float() for name, values in found.items()}
+    tensors["scaling.scalars.logarithm.taken"] = stored["scalar_log"] > 0
+
+
+MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {
+    1: _from_version_1,
+    2: _from_version_2,
+    3: _from_version_3,
+}
 """Each changes a file of its version, in place, into one of the next."""

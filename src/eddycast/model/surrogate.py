@@ -9,16 +9,16 @@ import xarray as xr
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
 from eddycast.core.locks import sole_writer
-from eddycast.core.schema import Schema
 from eddycast.core.suffixes import MODEL, check_suffix
 from eddycast.distributed.launch import launch
 from eddycast.inference.ensembles import Progress, Sampling
-from eddycast.inference.sampling import SampleOptions
+from eddycast.inference.options import SampleOptions
 from eddycast.io.reader import Source
-from eddycast.model.file import as_damage, read_tensors, write_tensors
-from eddycast.model.model import Model, ModelOptions
+from eddycast.model.file import write_tensors
+from eddycast.model.model import Model
 from eddycast.model.statistics import TrainingStatistics
-from eddycast.transforms.normalization import Scaling
+from eddycast.model.stored import StoredModel
+from eddycast.networks.custom import Builder
 
 
 class Surrogate:
@@ -27,12 +27,12 @@ class Surrogate:
     def __init__(
         self,
         model: Model,
-        experience: TrainingStatistics,
+        statistics: TrainingStatistics,
         training: dict[str, Any],
         seconds: float | None = None,
     ) -> None:
         self.model = model
-        self.experience = experience
+        self.statistics = statistics
         self.training = training
         """A record of the run that made this model: its options, steps and losses."""
         self.training_seconds = seconds
@@ -45,29 +45,30 @@ class Surrogate:
             self.write(path)
 
     def write(self, path: PathLike) -> None:
-        """As `save`, for a job that has claimed the `path` already."""
+        """Save the model to a `path` that this job has claimed already."""
         header = {
             "options": self.model.options.model_dump(),
-            "task": self.model.schema.model_dump(),
+            "schema": self.model.schema.model_dump(),
             "training": self.training,
         }
-        write_tensors(path, "model", header, self.model.state_dict() | self.experience.tensors())
+        write_tensors(path, "model", header, self.model.state_dict() | self.statistics.tensors())
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        header, tensors = read_tensors(path, "model")
-        with as_damage(path, "model"):
-            options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["task"])
-            experience = TrainingStatistics.taken_from(tensors)
-            patterns = tensors.get("scaling.linear.patterns")
-            # On the meta device a header that claims a huge network allocates nothing.
-            with torch.device("meta"):
-                shape = len(schema.outputs.fields), *schema.outputs.shape
-                mask = torch.empty(shape) if "mask" in tensors else None
-                scaling = Scaling(schema, None if patterns is None else len(patterns))
-                model = Model(options, schema, scaling, mask)
-            model.load_state_dict(tensors, assign=True)
-            return cls(model, experience, dict(header["training"]))
+    def load(cls, path: PathLike, network: Builder | None = None) -> Self:
+        stored = StoredModel.read(path)
+        return cls(stored.build(network), stored.statistics, stored.training)
+
+    def __repr__(self) -> str:
+        model, schema = self.model, self.model.schema
+        weights = sum(weight.numel() for weight in model.parameters())
+        given = ", ".join([*schema.inputs.names, *(x.name for x in schema.static), *schema.scalars])
+        ahead = f", {schema.lead.steps} stored step{'s' * (schema.lead.steps > 1)} ahead"
+        return (
+            f"<eddycast {model.options.method.name} model: {given or 'noise'} -> "
+            f"{', '.join(schema.outputs.names)} on {schema.outputs.grid or 'points'}"
+            f"{ahead if schema.lead.steps else ''}; {model.options.network.name} network of "
+            f"{weights:,} parameters, trained for {self.training['steps']:,} steps>"
+        )
 
     def sample(
         self,
@@ -95,5 +96,5 @@ class Surrogate:
         if (settings.devices or 1) > 1:  # or every worker would get a copy on this one's GPU
             model.run_on(torch.device("cpu"), torch.float32)
         unfinished = "unfinished" in self.training
-        job = Sampling(model, self.experience, unfinished, inputs, settings, output, force)
+        job = Sampling(model, self.statistics, unfinished, inputs, settings, output, force)
         return launch(settings, job, on_progress=on_progress)

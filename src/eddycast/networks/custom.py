@@ -11,12 +11,14 @@ from eddycast.core.errors import InputError
 from eddycast.networks.base import Architecture
 from eddycast.ops.condition import Condition, per_sample
 
+Builder = Callable[[int, int], nn.Module]
+
 
 class CustomNetwork(Architecture):
     """It wraps a module from `(batch, in_channels, *space)` to `(batch, out_channels, *space)`."""
 
     name: Literal["custom"] = "custom"
-    builder: Callable[[int, int], nn.Module] | None = Field(None, exclude=True)
+    builder: Builder | None = Field(None, exclude=True)
     """`builder(in_channels, out_channels)` returns the module. A file never names this code."""
 
     needs_grid = False

@@ -31,23 +31,20 @@ def _directions(
     return (k / k.norm(dim=0)).nan_to_num(0.0)[..., None], kept.to(dtype)[..., None]
 
 
-def grid_mean(fields: Tensor) -> Tensor:
-    """Over the cells that hold a value."""
-    return fields.nanmean(tuple(range(2, fields.ndim)), keepdim=True)
+def grid_mean(fields: Tensor, valid: Tensor) -> Tensor:
+    """Return the mean over the `valid` cells, keeping the axes."""
+    space = tuple(range(2, fields.ndim))
+    return fields.where(valid, 0.0).sum(space, keepdim=True) / valid.sum(space, keepdim=True)
 
 
-def bounded(fields: Tensor, floor: Tensor | None, mean: Tensor | None) -> Tensor:
-    """`fields` with this grid `mean` and no value under `floor`. Either may be None."""
-    if mean is not None:
-        fields = fields + (mean - grid_mean(fields))
-    if floor is None:
-        return fields
-    if mean is None:
-        return fields.maximum(floor)
+def bounded(fields: Tensor, floor: Tensor, valid: Tensor) -> Tensor:
+    """Return `fields` with no value under `floor`, and the same mean over the `valid` cells."""
+    floor = floor.minimum(grid_mean(fields, valid).clamp(min=0) / 2)
+    lack, height = (floor - fields).clamp(min=0), (fields - floor).clamp(min=0)
     # What the clipping adds is taken from every cell, in proportion to its height over the floor.
-    floor = floor.minimum(mean / 2)
-    height = (fields - floor).clamp(min=0)
-    return floor + height * (grid_mean(fields - floor) / grid_mean(height)).nan_to_num(0.0)
+    room = grid_mean(height, valid)
+    share = grid_mean(lack, valid) / room.where(room > 0, 1.0)
+    return fields.maximum(floor) - height * share.clamp(max=1)
 
 
 def kinetic_energy(density: Tensor, momentum: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 from eddycast.core.errors import InputError, about, look_up
 from eddycast.core.hardware import HARDWARE
 from eddycast.core.options import listed, merged, name_in
-from eddycast.inference.sampling import SampleOptions
+from eddycast.inference.options import SampleOptions
 from eddycast.integrators import SAMPLERS
 from eddycast.io.options import DataOptions
 from eddycast.methods import METHODS, Method

@@ -12,14 +12,16 @@ import torch
 from eddycast.core.errors import InputError, InputWarning
 from eddycast.core.limits import require_memory
 from eddycast.data.frames import frame_digests
-from eddycast.data.starts import StartOptions, Starts, choose_starts
+from eddycast.data.options import StartOptions
+from eddycast.data.starts import Starts, choose_starts
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import Baselines
 from eddycast.evaluation.matching import Match, match_cases
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.scores import Scorer
-from eddycast.inference.sampling import DEFAULT_MEMBERS, SampleOptions
+from eddycast.inference.checks import check_starts
+from eddycast.inference.options import DEFAULT_MEMBERS, SampleOptions
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source, read, read_all
 from eddycast.io.runs import runs_of
@@ -55,7 +57,7 @@ class Reference:
         self._members = use.members or own
         options = StartOptions(start=use.start)
         starts = choose_starts(path, schema, options, pairs.shared_static, pairs.input_mask)
-        TrainingStatistics(input_mask=pairs.input_mask).check(starts)
+        check_starts(starts, TrainingStatistics(input_mask=pairs.input_mask))
         shape = (len(starts), self._members, 1, *series.frame_shape)
         require_memory(math.prod(shape) * series.dtype.itemsize, "its ensemble", "lower members")
         # Floors and climatology need only the times and member count of an ensemble.

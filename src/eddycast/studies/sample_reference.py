@@ -10,7 +10,7 @@ from eddycast.data.frames import frame_digests
 from eddycast.data.windows import TrainingWindows
 from eddycast.evaluation.options import SampleScoring
 from eddycast.evaluation.samples import SampleReference, some_frames
-from eddycast.inference.sampling import SampleOptions
+from eddycast.inference.options import SampleOptions
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import read, read_all
 from eddycast.model.surrogate import Surrogate
@@ -45,7 +45,7 @@ class RealSamples:
             "members": self._count,
             "reference_members": self._real.size,
             "noise floor": self._real.floors(self._count),
-            "climatology": self._real.scores(self._pairs.take(order[: self._count]).end),
+            "climatology": self._real.scores(self._pairs.take(order[: self._count]).target),
         }
 
     def trial(self, model: Surrogate, options: SampleOptions, **more: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Ensembles for held-out pairs: their scores, and the factor that makes their spread honest."""
+"""Ensembles for held-out windows: their scores, and the factor that makes their spread honest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
-from eddycast.integrators import SAMPLERS
+from eddycast.metrics.fair_crps import fair_crps
 from eddycast.model.model import Model
 from eddycast.ops.fourier import band_energies
 from eddycast.ops.noise import Stream, keyed_rng, normal
-from eddycast.training.batches import as_batch
 
 MEMBERS, LEAST_PAIRS, MOST_PAIRS = 4, 2, 128
 # Drawing them may take this many network passes for each that training took.
@@ -30,55 +30,55 @@ EMPTY_SHARE = 1e-14
 
 @dataclass(frozen=True)
 class Trial:
-    """Each is `(pair, output)`, as a mean over the cells."""
+    """The scores of held-out ensembles. Each is `(pair, output)`, as a mean over the cells."""
 
     variance: np.ndarray
     error: np.ndarray
     """The squared error that the mean of endless members would have."""
     crps: np.ndarray
-    """With a last axis: at each of the `FACTORS`."""
+    """This has a last axis, with the score at each of the `FACTORS`."""
     spectral: np.ndarray
     """Likewise, the CRPS of the log spectrum, as a mean over the shells."""
 
     @classmethod
+    @torch.no_grad()
     def run(
-        cls, model: Model, pairs: TrainingWindows, passes: int, seed: int, world: World
+        cls, model: Model, windows: TrainingWindows, passes: int, seed: int, world: World
     ) -> Self:
-        method = model.options.method
-        sampler = SAMPLERS[method.sampler] if method.sampler else None
-        count = int(max(EFFORT * passes, LEAST_PASSES) / (MEMBERS * method.sampler_steps))
+        calls = MEMBERS * model.options.method.sampler_steps
+        count = int(max(EFFORT * passes, LEAST_PASSES) / calls)
 
         def measures(pick: int) -> list[list[float]]:
             rng = keyed_rng(seed, Stream.CALIBRATION, pick)
-            batch = as_batch(pairs, np.full(MEMBERS, pick), rng)
-            noise = partial(normal, rng, device=model.device)
-            drawn = model.sample(batch.given, noise, sampler, method.sampler_steps, with_mean=True)
-            aim = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
-            sides = zip(*(x.unbind(1) for x in (drawn.x, aim, batch.end)), strict=True)
-            return [measure(a, b, c, rng) for a, b, c in sides]
+            batch = WindowDataset(windows).batch(np.full(MEMBERS, pick))
+            drawn = model.step(batch.to(model.device), partial(normal, rng, device=model.device))
+            sides = [torch.from_numpy(x.numpy()) for x in (drawn.state, drawn.mean(), batch.target)]
+            return [
+                measure(a, b, c, rng) for a, b, c in zip(*(x.unbind(1) for x in sides), strict=True)
+            ]
 
-        picks = pairs.spread_out(min(max(count, LEAST_PAIRS), MOST_PAIRS))
+        picks = windows.spread_out(min(max(count, LEAST_PAIRS), MOST_PAIRS))
         return cls.of(world.map(measures, picks.tolist()))
 
     @classmethod
     def of(cls, measured: Sequence[Sequence[Sequence[float]]]) -> Self:
-        """From `measure` of each pair and output."""
+        """Gather what `measure` gave for each pair and output."""
         table = np.array(measured)
         return cls(table[..., 0], table[..., 1], *np.split(table[..., 2:], 2, axis=-1))
 
     def factors(self) -> Tensor:
-        """For each output, the factor with the best CRPS, pulled toward 1 as far as it is unsure.
+        """Return each output's factor with the best CRPS, pulled toward 1 as far as it is unsure.
 
         Matching the squared error instead would let a few large errors widen every ensemble.
         """
         count, rng = len(self.crps), keyed_rng(0, Stream.CALIBRATION)
         weights = rng.multinomial(count, [1 / count] * count, RESAMPLES) / count
         best = self._log_factors(np.full(count, 1 / count))
-        doubt = self._log_factors(weights).var(axis=0)
-        return torch.from_numpy(np.exp(best**3 / (best**2 + doubt + 1e-12)))
+        variance = self._log_factors(weights).var(axis=0)
+        return torch.from_numpy(np.exp(best**3 / (best**2 + variance + 1e-12)))
 
     def _log_factors(self, weights: np.ndarray) -> np.ndarray:
-        """The best under these weights on the pairs.
+        """The best under these weights on the windows.
 
         The cells' CRPS is so flat near its least that it would give up the spectrum for nothing. So
         the spectrum may hold a factor back toward 1, but never push it away.
@@ -102,42 +102,47 @@ class Trial:
         }
 
 
-def measure(members: Tensor, aim: Tensor, truth: Tensor, rng: np.random.Generator) -> list[float]:
+def measure(members: Tensor, mean: Tensor, truth: Tensor, rng: np.random.Generator) -> list[float]:
     """The entries of a `Trial` for one pair and output. Each tensor is `(member, *space)`."""
     cells = np.flatnonzero((members[0] + truth[0]).isfinite().numpy())
     cells = rng.choice(cells, min(len(cells), MOST_CELLS), replace=False)
-    drawn, centre, real = (x.flatten(1)[:, cells].double().numpy() for x in (members, aim, truth))
+    drawn, centre, real = (x.flatten(1)[:, cells].double().numpy() for x in (members, mean, truth))
     variance = drawn.var(axis=0, ddof=1).mean()
     error = np.square(drawn.mean(axis=0) - real[0]).mean() - variance / MEMBERS
     scaled = centre + FACTORS[:, None, None] * (drawn - centre)
-    return [variance, error, *_fair_crps(scaled, real), *_spectral_crps(members, aim, truth[:1])]
+    return [
+        variance,
+        error,
+        *_crps_by_factor(scaled, real),
+        *_spectral_crps(members, mean, truth[:1]),
+    ]
 
 
-def _spectral_crps(members: Tensor, aim: Tensor, truth: Tensor) -> np.ndarray:
+def _spectral_crps(members: Tensor, mean: Tensor, truth: Tensor) -> np.ndarray:
     inside = (members[0] + truth[0]).isfinite()
     level = truth[:, inside].double().mean()
-    members, aim, truth = ((x.double() - level).where(inside, 0) for x in (members, aim, truth))
+    members, mean, truth = ((x.double() - level).where(inside, 0) for x in (members, mean, truth))
     real = _shells(truth)
     least = EMPTY_SHARE * (real.sum() + float(level) ** 2) + np.finfo(float).tiny
     # Energy is quadratic in the factor, so three transforms give it at every one.
-    centre, departure = _shells(aim), _shells(members - aim)
+    centre, departure = _shells(mean), _shells(members - mean)
     cross = _shells(members) - centre - departure
     factors = FACTORS[:, None, None]
     scaled = (centre + factors * cross + factors**2 * departure).clip(min=0)
-    return _fair_crps(np.log(scaled + least), np.log(real + least))
+    return _crps_by_factor(np.log(scaled + least), np.log(real + least))
 
 
 def _shells(fields: Tensor) -> np.ndarray:
     return band_energies(fields[None])[0][0].numpy()
 
 
-def _fair_crps(scaled: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """For each factor, where `scaled` is `(factor, member, value)`."""
-    within = np.abs(scaled[:, None] - scaled[:, :, None]).mean(axis=(1, 2, 3))
-    return np.abs(scaled - real).mean(axis=(1, 2)) - within * MEMBERS / (2 * (MEMBERS - 1))
+def _crps_by_factor(scaled: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The mean fair CRPS at each factor, where `scaled` is `(factor, member, value)`."""
+    members, outcomes = torch.from_numpy(scaled).transpose(0, 1), torch.from_numpy(real)[:, None]
+    return fair_crps(members, outcomes).mean(-1).numpy()
 
 
 def _relative(scores: np.ndarray) -> np.ndarray:
-    """Over each output's best mean score, so that scores of any units add up."""
+    """The scores over each output's best mean score, so that scores of any units add up."""
     least = scores.mean(axis=0).min(axis=-1, keepdims=True)
     return np.divide(scores, least, out=np.zeros_like(scores), where=least > 0)

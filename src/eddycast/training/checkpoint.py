@@ -20,7 +20,7 @@ NEW_START = "start over with --force"
 class Checkpoint:
     options: dict[str, Any]
     data: str
-    """The fingerprint of the pairs."""
+    """The fingerprint of the windows."""
     state: State
     prior: State | None
     diverged: bool = False
@@ -28,8 +28,8 @@ class Checkpoint:
     @classmethod
     def of(cls, trainer: Trainer, diverged: bool = False) -> Self:
         options = trainer.options.model_dump(mode="json", exclude=PLACEMENT)
-        prior = trainer.prior.good if trainer.prior else None
-        return cls(options, trainer.pairs.fingerprint, trainer.good, prior, diverged)
+        prior = trainer.predictor.good if trainer.predictor else None
+        return cls(options, trainer.windows.fingerprint, trainer.good, prior, diverged)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -67,8 +67,8 @@ class Checkpoint:
         return now
 
     def restore(self, trainer: Trainer) -> None:
-        if trainer.pairs.fingerprint != self.data:
+        if trainer.windows.fingerprint != self.data:
             raise InputError(f"the stopped run had other data; use that data, or {NEW_START}")
-        if trainer.prior and self.prior:
-            trainer.prior.restore(self.prior)
+        if trainer.predictor and self.prior:
+            trainer.predictor.restore(self.prior)
         trainer.restore(self.state)

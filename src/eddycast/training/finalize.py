@@ -1,12 +1,17 @@
 """The model that a run hands to its user."""
 
 import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from torch.optim.swa_utils import update_bn
 
 from eddycast.model.model import Model
 from eddycast.model.statistics import TrainingStatistics
 from eddycast.model.surrogate import Surrogate
+from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
+from eddycast.training.batches import training_batch
 from eddycast.training.calibration import Trial
 from eddycast.training.loop import Trainer
 from eddycast.training.normalization import refit_linear
@@ -15,12 +20,18 @@ from eddycast.training.options import PLACEMENT, TrainOptions
 # A run overfits if it was best before this share of its steps, or if its loss on the training
 # pairs is under this share of that on the held-out ones.
 OVERFIT_STEPS, OVERFIT_LOSS = 0.7, 0.8
+NORM_BATCHES = 32
 
 
 def finished_model(trainer: Trainer) -> Surrogate:
-    """The best weights, calibrated on the held-out pairs."""
+    """Return the best weights, calibrated on the held-out windows."""
     status, options, model = trainer.status, trainer.options, copy.deepcopy(trainer.best)
     found: dict[str, Any] = {}
+    # A batch norm's running statistics are those of other weights than the EMA's.
+    size, seed = int(-trainer.world.all_reduce_max(-trainer.accumulation.micro_size)), options.seed
+    read = partial(training_batch, trainer.training, size, seed, range(size))
+    with seeded_torch(keyed_rng(seed, Stream.DROPOUT), model.device):
+        update_bn((read(step).to(model.device) for step in range(NORM_BATCHES)), model)
     # A held-out sample says nothing about the spread of an unconditional model's.
     if len(trainer.validation) and not model.schema.is_unconditional:
         advice = _helps_most(trainer)
@@ -34,11 +45,11 @@ def finished_model(trainer: Trainer) -> Surrogate:
 
 
 def unfinished_model(trainer: Trainer) -> Surrogate:
-    """The weights so far. There may be only seconds to spare, so they are not calibrated."""
+    """Return the weights so far. There may be only seconds to spare, so they are not calibrated."""
     losses = trainer.status.validation_losses
     improving = not losses or trainer.status.best == losses[-1]
     found = {"unfinished": True} | ({"kept_step": trainer.status.step} if improving else {})
-    model = trainer.averaged if improving else trainer.kept
+    model = trainer.ema if improving else trainer.kept
     return _with_record(trainer, copy.deepcopy(model), found)
 
 
@@ -51,7 +62,7 @@ def recorded_options(options: TrainOptions) -> dict[str, Any]:
 
 
 def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surrogate:
-    status, options, prior = trainer.status, trainer.options, trainer.prior
+    status, options, prior = trainer.status, trainer.options, trainer.predictor
     record: dict[str, Any] = {
         **status.length,
         "precision": str(model.dtype).removeprefix("torch."),
@@ -59,15 +70,15 @@ def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surro
         "validation_pairs": len(trainer.validation),
         "validation_losses": status.validation_losses,
         "options": recorded_options(options),
-        "data": trainer.pairs.fingerprint,
+        "data": trainer.windows.fingerprint,
     }
     if prior:
         record["prior"] = prior.status.length
-    if trainer.pairs.splits_in_time and not (options.pairs or options.start_from):
-        refit_linear(model.scaling, trainer.pairs)
+    if trainer.windows.splits_in_time and not (options.pairs or options.start_from):
+        refit_linear(model.scaling, trainer.windows)
     seconds = status.elapsed + (prior.status.elapsed if prior else 0.0)
     return Surrogate(
-        model, TrainingStatistics.of(trainer.training, trainer.pairs), record | found, seconds
+        model, TrainingStatistics.of(trainer.training, trainer.windows), record | found, seconds
     )
 
 

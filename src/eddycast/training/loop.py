@@ -1,6 +1,7 @@
 """The one training loop. It is silent: the caller sees each step and may stop after any."""
 
 import copy
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -10,12 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from eddycast.core.errors import Diverged
+from eddycast.data.dataset import prefetched
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
 from eddycast.model.model import Model
 from eddycast.ops.device import keep_freed_memory, pick_device
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.training.accumulation import Passes
+from eddycast.training.accumulation import Accumulation
 from eddycast.training.batches import VALIDATION_BATCHES, training_batch, validation_batch
 from eddycast.training.budget import Budget
 from eddycast.training.building import new_model
@@ -23,8 +25,8 @@ from eddycast.training.optimizers import make_optimizers
 from eddycast.training.options import TrainOptions
 from eddycast.training.status import State, Status
 
-# The weight of step t in the average grows as t^16, so the window is always about the last 6%.
-AVERAGING_POWER = 16
+# The weight of step t in the EMA grows as t^16, so its window is always about the last 6%.
+EMA_POWER = 16
 # Reading the loss makes the host wait for an accelerator.
 LOSS_INTERVAL = 10
 # A loss starts near 1. A run has diverged once it is this many times that, for so many steps.
@@ -33,39 +35,43 @@ BLOWN_UP, PATIENCE = 4.0, 50
 
 class Trainer:
     def __init__(
-        self, pairs: TrainingWindows, options: TrainOptions, world: World | None = None
+        self, windows: TrainingWindows, options: TrainOptions, world: World | None = None
     ) -> None:
-        self.options, self.pairs = options, pairs
+        self.options, self.windows = options, windows
         self.world = world = world or World(pick_device(options.device))
-        self.training, self.validation = split_windows(pairs, options)
+        self.training, self.validation = split_windows(windows, options)
         first = options.for_prior()
-        self.prior = Trainer(pairs, first, world) if first else None
-        """The run that comes first, on the same split, if the method has a frozen network."""
+        self.predictor = Trainer(windows, first, world) if first else None
+        """The run that comes first, on the same split, if the method has a frozen predictor."""
         # With many runs the network does better alone, as it has no ghosts of fronts to undo.
-        linear = options.linear and pairs.splits_in_time
+        linear = options.linear and windows.splits_in_time
         self.model = new_model(self.training, self.validation, options, linear, world)
-        self.passes = Passes.plan(self.model, self.training, options, world)
-        self.averaged = copy.deepcopy(self.model)
-        self.kept = copy.deepcopy(self.model)
-        """The averaged weights at their lowest validation loss: small data sets overfit."""
+        self.accumulation = Accumulation.plan(self.model, self.training, options, world)
+        self.ema, self.kept = copy.deepcopy(self.model), copy.deepcopy(self.model)
+        """`kept` is the EMA at its lowest validation loss, since small data sets overfit."""
         self.model.network.train()
+        self._parallel = world.parallel(self.model, options.network.name == "custom")
         self.optimizers = make_optimizers(self.model.network, options, self.model.dtype)
         self.status = Status(Budget.of(options))
         self._weights: list[Tensor] = list(self.model.network.parameters())
-        self._averages: list[Tensor] = list(self.averaged.network.parameters())
-        models = {"current": self.model, "averaged": self.averaged, "kept": self.kept}
+        self._averages: list[Tensor] = list(self.ema.network.parameters())
+        models = {"current": self.model, "ema": self.ema, "kept": self.kept}
         self._networks = nn.ModuleDict({name: model.network for name, model in models.items()})
-        self.good = State.of(self.status, self._networks, self.optimizers)
+        rows = self.accumulation.rows
+        self.batch = partial(training_batch, self.training, options.batch_size, options.seed, rows)
+        """It reads this worker's rows of a step's batch."""
+        self._batches = prefetched(self.batch, itertools.count())
+        self.good = self._state()
         """The latest state whose weights were seen to give a sound loss."""
         if self.model.device.type == "cpu":
             keep_freed_memory()
 
     def run(self) -> Iterator[Status]:
-        """Train until the budget is spent, yielding after every step. The prior's come first."""
-        if self.prior:
-            yield from self.prior.run()
-            for model in (self.model, self.averaged, self.kept):
-                model.prior = self.prior.best.network
+        """Train until the budget is spent, yielding after every step. A predictor's come first."""
+        if self.predictor:
+            yield from self.predictor.run()
+            for model in (self.model, self.ema, self.kept):
+                model.predictor = self.predictor.best.network.requires_grad_(False)
         status = self.status
         began = time.perf_counter() - status.elapsed
         losses: list[Tensor] = []
@@ -74,7 +80,7 @@ class Trainer:
             status.elapsed = self.world.all_reduce_max(time.perf_counter() - began)
             status.budget.observe(status.step, status.elapsed)
             if status.is_finished or status.step % LOSS_INTERVAL == 0 or status.loss is None:
-                status.loss = float(torch.stack(losses).mean())
+                status.loss = self._total(torch.stack(losses).mean())
                 losses.clear()
             if status.is_finished or status.step == status.next_validation:
                 self._validate()
@@ -83,10 +89,13 @@ class Trainer:
             yield status
 
     def step(self) -> Tensor:
-        """One update of the weights and of their average. Returns the batch's loss."""
-        status, loss = self.status, self._training_loss()
-        if status.step % LOSS_INTERVAL == 0:
-            self._judge(float(loss))
+        """Update the weights and their EMA once, and return this worker's share of the loss."""
+        status = self.status
+        # It is taken first, because a forward pass changes the statistics of a batch norm.
+        before = self._state() if status.step % LOSS_INTERVAL == 0 else None
+        loss = self.accumulation.loss(self._parallel, next(self._batches), Stream.STEP, status.step)
+        if before:
+            self._judge(self._total(loss), before)
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
@@ -97,38 +106,46 @@ class Trainer:
         with torch.no_grad():
             share = _newest_share(status.step, self.options.average_decay)
             torch._foreach_lerp_(self._averages, self._weights, share)
+            for ours, theirs in zip(
+                self.ema.network.buffers(), self.model.network.buffers(), strict=True
+            ):
+                ours.copy_(theirs)
         return loss
 
     @property
     def best(self) -> Model:
-        return self.kept if self.status.best else self.averaged
+        return self.kept if self.status.best else self.ema
 
     @torch.no_grad()
     def confirm(self) -> None:
         """Make the present state the `good` one, if it is."""
-        current = self.prior if self.prior and not self.prior.status.is_finished else self
-        if current.status.step:
-            current._judge(float(current._training_loss()))
+        if self.predictor and not self.predictor.status.is_finished:
+            self.predictor.confirm()
+        elif step := self.status.step:
+            before = self._state()
+            loss = self.accumulation.loss(self.model, self.batch(step), Stream.STEP, step)
+            self._judge(self._total(loss), before)
 
     def restore(self, state: State) -> None:
         state.put_into(self._networks, self.optimizers)
         self.model.zero_grad()
         self.status, self.good = copy.deepcopy(state.status), state
+        self._batches = prefetched(self.batch, itertools.count(self.status.step))
 
     @torch.no_grad()
-    def loss_on(self, pairs: TrainingWindows) -> float:
-        """Of the averaged weights, with the same pairs and noise every time."""
-        batches = partial(validation_batch, pairs, self.options.batch_size, self.options.seed)
-        losses = [
-            self.passes.loss(self.averaged, partial(batches, index), index)
-            for index in range(VALIDATION_BATCHES)
-        ]
-        return float(torch.stack(losses).mean())
+    def loss_on(self, windows: TrainingWindows) -> float:
+        """Return the loss of the EMA, with the same windows and noise every time."""
+        plan = self.accumulation
+        read = partial(validation_batch, windows, plan.batch_size, plan.rows)
+        batches = enumerate(prefetched(read, range(VALIDATION_BATCHES)))
+        losses = [plan.loss(self.ema, batch, Stream.VALIDATION, i) for i, batch in batches]
+        return self._total(torch.stack(losses).mean())
 
-    def _training_loss(self) -> Tensor:
-        options, step = self.options, self.status.step
-        batch = partial(training_batch, self.training, options.batch_size, options.seed, step)
-        return self.passes.loss(self.model, batch, step)
+    def _state(self) -> State:
+        return State.of(self.status, self._networks, self.optimizers)
+
+    def _total(self, share: Tensor) -> float:
+        return float(self.world.all_reduce_sum(share.clone()))
 
     def _validate(self) -> None:
         status = self.status
@@ -140,10 +157,10 @@ class Trainer:
             raise self._diverged()
         status.validation_losses.append(entry)
         if status.best == entry:
-            self.kept.load_state_dict(self.averaged.state_dict())
+            self.kept.load_state_dict(self.ema.state_dict())
 
-    def _judge(self, loss: float) -> None:
-        """`loss` is that of the present weights. One large loss may be only an unusual batch."""
+    def _judge(self, loss: float, state: State) -> None:
+        """`loss` is that of this `state`. One large loss may be only an unusual batch."""
         status = self.status
         if not math.isfinite(loss):
             raise self._diverged()
@@ -151,7 +168,7 @@ class Trainer:
         limit = BLOWN_UP * max(1.0, status.first_loss)
         lately_sound = abs(status.loss or 0.0) <= limit
         if abs(loss) <= limit or (status.is_finished and lately_sound):
-            self.good = State.of(status, self._networks, self.optimizers)
+            self.good = state
         elif not lately_sound and (
             status.is_finished or status.step >= self.good.status.step + PATIENCE
         ):
@@ -164,17 +181,17 @@ class Trainer:
 
 
 def split_windows(
-    pairs: TrainingWindows, options: TrainOptions
+    windows: TrainingWindows, options: TrainOptions
 ) -> tuple[TrainingWindows, TrainingWindows]:
-    """The pairs to train on, and those held out."""
-    training, validation = pairs.split(options.validation, keyed_rng(options.seed, Stream.SPLIT))
+    """Return the windows to train on, and those that are held out."""
+    training, validation = windows.split(options.validation, keyed_rng(options.seed, Stream.SPLIT))
     if options.pairs:
         training = training.subset(options.pairs, keyed_rng(options.seed, Stream.SUBSET))
     return training, validation
 
 
 def _newest_share(step: int, decay: float | None) -> float:
-    """The weight of the newest step in the average. The random start never has any."""
+    """The weight of the newest step in the EMA. The random start never has any."""
     if decay is None:
-        return 1 - (1 - 1 / step) ** (AVERAGING_POWER + 1)
+        return 1 - (1 - 1 / step) ** (EMA_POWER + 1)
     return (1 - decay) / (1 - decay**step)

@@ -1,143 +1,158 @@
-"""The scaling, fitted to the training pairs before the network sees any."""
+"""The transforms, fitted to the training windows before the network sees any."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from eddycast.core.errors import InputError
+from eddycast.core.moments import Moments
+from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
-from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.training.batches import as_batch
-from eddycast.transforms import linear
-from eddycast.transforms.linear import LinearForecast
-from eddycast.transforms.normalization import Scaling
+from eddycast.ops.batch import Batch
+from eddycast.ops.compensated import Compensated
+from eddycast.training.batches import symmetry_draws
+from eddycast.transforms.base import Chain, divided
+from eddycast.transforms.linear import LinearForecast, floored_std
+from eddycast.transforms.normalization import Logarithm, Normalization, Residual
+from eddycast.transforms.scaling import Scaling
 
 # A field is learned as a change when the change spreads less than this share of the field.
 SMALL_CHANGE = 0.5
 # A linear forecast is used if it leaves less than this share of the plain one's squared error.
 LINEAR_GAIN = 0.8
+PATTERN_COUNTS, PAIRS_A_PATTERN = (0, 1, 2, 4, 8, 16, 32), 8
+# More patterns must lower the validation error by this share.
+LEAST_GAIN = 0.02
 LEAST_LINEAR_PAIRS, MOST_LINEAR_PAIRS = 8, 1024
 CHUNK_VALUES, LINEAR_VALUES, MOMENT_VALUES = 2**20, 2**22, 2**26
 # Scalars that span more than this factor are taken on a logarithmic scale.
 WIDE_RANGE = 4.0
+# The device computes in float32, and needs room on both sides of the data.
+LEAST_SIZE, GREATEST_SIZE = 1e-34, 1e36
 
 
-def fit_scaling(
-    training: TrainingWindows, validation: TrainingWindows, try_linear: bool
-) -> Scaling:
-    scaling = Scaling(training.schema)
-    for name, values in (_fields(training) | _scalars(training.scalars)).items():
-        buffer = scaling.get_buffer(name)
-        buffer.copy_(torch.from_numpy(values).view_as(buffer))
+def fit_scaling(training: TrainingWindows, validation: TrainingWindows, linear: bool) -> Scaling:
+    schema, cell = training.schema, [1] * len(training.layout.axes)
+    given, end, change = (
+        [torch.from_numpy(x).view(-1, *cell) for x in part] for part in _moments(training)
+    )
+    is_prognostic = torch.tensor([source is not None for source in schema.sources]).view(-1, *cell)
+    carry = (change[1] < SMALL_CHANGE * end[1]) & is_prognostic
+    mean, scale = (torch.where(carry, a, b) for a, b in zip(change, end, strict=True))
+
+    def targets(carry: Tensor, normalization: Normalization) -> Chain:
+        residual = None
+        if carry.any():
+            residual = Residual(schema.sources, carry, given[0][[x or 0 for x in schema.sources]])
+        return Chain(residual=residual, normalization=normalization)
+
+    plain = targets(carry, Normalization(mean, scale))
+    scaling = Scaling(Normalization(*given), _scalars(training), plain)
     # Under shifts a fixed pattern is only a profile, which the network finds as fast.
     uniform = any(symmetry.kind == "shift" for symmetry in training.layout.symmetries)
     enough = min(len(training), _linear_room(training)) >= LEAST_LINEAR_PAIRS and len(validation)
-    if try_linear and enough and training.schema.state_count and not uniform:
-        scaling.linear = _best_linear(scaling, training, validation)
+    if not (linear and enough and schema.state_count) or uniform:
+        return scaling
+    batch, held, varies = sample_of(training), sample_of(validation), scale > 0
+
+    def error(left: Tensor) -> float:
+        return float(
+            divided(left, scale).where(~held.target.value.isnan(), torch.nan).square().nanmean()
+        )
+
+    counts = [n for n in PATTERN_COUNTS if n * PAIRS_A_PATTERN <= len(batch)]
+    fits = _linear_fits(batch, training, varies, counts)
+    errors = [error(fit.encode(held.target, held).value) for fit in fits]
+    if min(errors) < LINEAR_GAIN * error(plain.encode(held.target, held).value * scale):
+        best = fits[[x <= (1 + LEAST_GAIN) * min(errors) for x in errors].index(True)]
+        left = best.encode(batch.target, batch).value.double().nan_to_num(0.0) * varies
+        unit = floored_std(left, best.offset[0].double())
+        # A field that does not vary keeps its plain forecast, which is exact.
+        rest = targets(carry & ~varies, Normalization((mean * ~varies).expand_as(unit), unit)).parts
+        scaling.targets = Chain(
+            residual=rest.get("residual"), linear=best, normalization=rest["normalization"]
+        )
     return scaling
 
 
-def refit_linear(scaling: Scaling, pairs: TrainingWindows) -> None:
-    """Fit the linear forecast again to all `pairs`. Under a trend, the latest ones count most."""
+def refit_linear(scaling: Scaling, windows: TrainingWindows) -> None:
+    """Fit the linear forecast again to all `windows`. Under a trend, the latest ones count most."""
     if scaling.linear is not None:
-        states, ends = sample_of(pairs)
-        counts = [len(scaling.linear.patterns)]
-        (fit,) = LinearForecast.candidates(
-            states[:, : scaling.states], ends, scaling.sources, counts
-        )
-        fit.scale = scaling.linear.scale
-        scaling.linear = fit
+        unit = scaling.unit.cpu()
+        varies = unit.amax(tuple(range(1, unit.ndim)), keepdim=True) > 0
+        (fit,) = _linear_fits(sample_of(windows), windows, varies, [len(scaling.linear.patterns)])
+        scaling.targets.linear = fit.to(scaling.unit.device)
 
 
-def _best_linear(
-    scaling: Scaling, training: TrainingWindows, validation: TrainingWindows
-) -> LinearForecast | None:
-    (given, ends), (held_given, held_ends) = sample_of(training), sample_of(validation)
-    states, held_states = given[:, : scaling.states], held_given[:, : scaling.states]
-    weights = torch.where(scaling.target_scale > 0, 1 / scaling.target_scale, 0.0)
-
-    def error(forecast: Tensor) -> float:
-        return float(((held_ends - forecast) * weights).square().nanmean())
-
-    counts = [n for n in linear.PATTERN_COUNTS if n * linear.PAIRS_A_PATTERN <= len(ends)]
-    fits = LinearForecast.candidates(states, ends, scaling.sources, counts)
-    errors = [error(fit(held_states)) for fit in fits]
-    if not min(errors) < LINEAR_GAIN * error(scaling.forecast(held_given)):
-        return None
-    best = fits[[x <= (1 + linear.LEAST_GAIN) * min(errors) for x in errors].index(True)]
-    best.fit_scale(states, ends)
-    return best
+def sample_of(windows: TrainingWindows) -> Batch:
+    """Read as many windows as take little memory, under symmetries."""
+    picks = windows.spread_out(_linear_room(windows))
+    return WindowDataset(windows).batch(picks, symmetry_draws(windows, len(picks)))
 
 
-def _linear_room(pairs: TrainingWindows) -> int:
-    channels = max(len(pairs.schema.given), len(pairs.layout.fields))
-    return min(MOST_LINEAR_PAIRS, LINEAR_VALUES // (channels * math.prod(pairs.layout.shape)))
+def _linear_fits(
+    batch: Batch, windows: TrainingWindows, varies: Tensor, counts: list[int]
+) -> list[LinearForecast]:
+    def in_float64(values: Compensated) -> Tensor:
+        return torch.from_numpy(values.numpy()).double()
+
+    ends = in_float64(batch.target) * varies
+    return LinearForecast.fitted(in_float64(batch.states), ends, windows.schema.sources, counts)
 
 
-def sample_of(pairs: TrainingWindows) -> tuple[Tensor, Tensor]:
-    """The given fields and the ends of as many pairs as take little memory, under symmetries."""
-    picks = pairs.spread_out(_linear_room(pairs))
-    batch = as_batch(pairs, picks, keyed_rng(0, Stream.LINEAR), augment=True)
-    assert batch.given.fields is not None
-    return batch.given.fields.double(), batch.end.double()
+def _linear_room(windows: TrainingWindows) -> int:
+    channels = max(len(windows.schema.given), len(windows.layout.fields))
+    return min(MOST_LINEAR_PAIRS, LINEAR_VALUES // (channels * math.prod(windows.layout.shape)))
 
 
-def _scalars(values: np.ndarray) -> dict[str, np.ndarray]:
+def _scalars(windows: TrainingWindows) -> Chain:
+    values = windows.scalars
     low, high = values.min(axis=0), values.max(axis=0)
-    log = (low > 0) & (high > WIDE_RANGE * low)
-    values = np.log(values, out=values.copy(), where=log)
-    scale = np.where(high > low, values.std(axis=0), 0.0)
-    return {"scalar_mean": values.mean(axis=0), "scalar_scale": scale, "scalar_log": log}
-
-
-def _fields(pairs: TrainingWindows) -> dict[str, np.ndarray]:
-    schema = pairs.schema
-    mean, std = _moments(pairs)
-    parts = np.cumsum([len(schema.given), len(schema.sources)])
-    (given_mean, end_mean, change_mean), (given, end, change) = (
-        np.split(x, parts) for x in (mean, std)
+    _require_float32(windows.schema.scalars, np.maximum(-low, high), high - low)
+    taken = (low > 0) & (high > WIDE_RANGE * low)
+    values = np.log(values, out=values.copy(), where=taken)
+    moments = values.mean(axis=0), np.where(high > low, values.std(axis=0), 0.0)
+    return Chain(
+        logarithm=Logarithm(torch.from_numpy(taken)),
+        normalization=Normalization(*map(torch.from_numpy, moments)),
     )
-    # Spread at the level of the data's rounding is no signal.
-    first = pairs.take(slice(1))
-    given = np.where(given > 2 * np.finfo(first.fields.dtype).eps * np.abs(given_mean), given, 0.0)
-    size = np.maximum(np.abs(end_mean), np.abs(end_mean - change_mean))
-    end, change = (
-        np.where(x > 2 * np.finfo(first.end.dtype).eps * size, x, 0.0) for x in (end, change)
-    )
-    carry = (change < SMALL_CHANGE * end) & [source is not None for source in schema.sources]
-    return {
-        "input_mean": given_mean,
-        "input_scale": given,
-        "target_mean": np.where(carry, change_mean, end_mean),
-        "target_scale": np.where(carry, change, end),
-        "carry": carry,
-    }
 
 
-def _moments(pairs: TrainingWindows) -> tuple[np.ndarray, np.ndarray]:
+def _moments(windows: TrainingWindows) -> list[tuple[np.ndarray, np.ndarray]]:
     """The mean and standard deviation of each given field, each end state and each change."""
-    sources = pairs.schema.sources
+    schema, layout = windows.schema, windows.layout
+    size = (len(schema.given) + 2 * len(layout.fields)) * math.prod(layout.shape)
+    picks = windows.spread_out(max(64, MOMENT_VALUES // size))
+    totals, cells = [Moments()] * 3, (0, *range(2, 2 + len(layout.axes)))
+    for part in np.array_split(picks, min(len(picks), 1 + len(picks) * size // CHUNK_VALUES)):
+        history, static, _, targets = windows.take(part)
+        assert targets is not None
+        states = history.reshape(len(part), schema.state_count, *layout.shape)
+        change = targets[:, 0].astype(np.float64)
+        for channel, source in enumerate(schema.sources):
+            change[:, channel] -= 0 if source is None else states[:, source]
+        found = np.concatenate([states, static], axis=1), targets[:, 0], change
+        totals = [total + Moments.of(x, cells) for total, x in zip(totals, found, strict=True)]
+    given, end, change = (np.nan_to_num(x.mean) for x in totals)
+    names = [field.name for field in (*schema.given, *layout.fields)]
+    spreads = [np.nan_to_num(x.std) for x in totals]
+    _require_float32(names, np.abs(np.append(given, end)), np.append(*spreads[:2]))
+    # Spread at the level of the data's rounding is no signal.
+    level = np.finfo(found[1].dtype).eps * np.maximum(np.abs(end), np.abs(end - change))
+    levels = np.finfo(history.dtype).eps * np.abs(given), level, level
+    return [
+        (mean, np.where(std > 2 * rounding, std, 0.0))
+        for mean, std, rounding in zip((given, end, change), spreads, levels, strict=True)
+    ]
 
-    def values(picks: np.ndarray) -> np.ndarray:
-        taken = pairs.take(picks)
-        change = taken.end.astype(np.float64)
-        for channel, source in enumerate(sources):
-            change[:, channel] -= 0 if source is None else taken.fields[:, source]
-        joined = np.concatenate([taken.fields, taken.end, change], axis=1)
-        return joined.reshape(*joined.shape[:2], -1)
 
-    # Sums about a value from the data lose no digits to a large offset.
-    first = values(np.zeros(1, int))
-    origin = np.nan_to_num(np.fmax.reduce(first, axis=(0, 2)))
-    picks = pairs.spread_out(max(64, MOMENT_VALUES // first.size))
-    count, total, square = np.zeros((3, len(origin)))
-    for part in np.array_split(picks, min(len(picks), 1 + len(picks) * first.size // CHUNK_VALUES)):
-        chunk = values(part) - origin[:, None]
-        empty = np.isnan(chunk)
-        chunk[empty] = 0
-        count += (~empty).sum(axis=(0, 2))
-        total += chunk.sum(axis=(0, 2))
-        square += np.einsum("ijk,ijk->j", chunk, chunk)
-    mean = total / np.maximum(count, 1)
-    return origin + mean, np.sqrt(np.maximum(square / np.maximum(count, 1) - mean**2, 0))
+def _require_float32(names: Sequence[str], sizes: np.ndarray, spreads: np.ndarray) -> None:
+    for name, size in zip(names, np.maximum(sizes, spreads), strict=True):
+        if size and not LEAST_SIZE < size < GREATEST_SIZE:
+            raise InputError(
+                f"{name} is of the order of {size:.0e}, which float32 cannot work with; "
+                "give it in other units"
+            )

@@ -10,7 +10,7 @@ from eddycast.core.errors import InputError
 from eddycast.core.hardware import HARDWARE
 from eddycast.core.options import merged
 from eddycast.methods import Method
-from eddycast.model.model import ModelOptions, method_name
+from eddycast.model.options import ModelOptions, method_name
 from eddycast.networks import Architecture
 from eddycast.training.keywords import DEFAULT_MINUTES, TrainKeywords
 from eddycast.training.keywords import Schedule as Schedule

@@ -10,6 +10,7 @@ from eddycast.core.errors import InputError, warn
 from eddycast.core.files import check_output, discard_drafts, require_disk
 from eddycast.core.locks import sole_writer
 from eddycast.core.suffixes import MODEL, check_suffix
+from eddycast.model.stored import StoredModel
 from eddycast.model.surrogate import Surrogate
 from eddycast.training.checkpoint import Checkpoint
 from eddycast.training.finalize import unfinished_model
@@ -29,13 +30,13 @@ class RunFiles:
     def __init__(self, model: Path, inputs: Sequence[Path], resume: bool, force: bool) -> None:
         self.model, self.checkpoint = model, checkpoint_of(model)
         self.spare = Path(f"{model}.unfinished")
-        """Takes an unfinished model while `model` still holds an earlier, finished one."""
+        """This takes an unfinished model while `model` still holds an earlier, finished one."""
         self._inputs, self._resume, self.force = inputs, resume, force
         self._saved = time.monotonic()
 
     @contextmanager
     def claimed(self) -> Iterator[Checkpoint | Finished | None]:
-        """Refuses what must not be written over. Yields the run that `resume` finds, if any."""
+        """Refuse what must not be written over, and yield the run that `resume` finds, if any."""
         check_output(self.model, True, self._inputs)
         with sole_writer(self.model):
             stopped = self.checkpoint.exists()
@@ -69,11 +70,11 @@ class RunFiles:
         self._saved = time.monotonic()
 
     def keep_unfinished(self, trainer: Trainer, diverged: bool = False) -> str:
-        """Goes back to the last good state and saves it. Returns words on what was kept."""
+        """Go back to the last good state, save it, and return words on what was kept."""
         _save_or_rescue(Checkpoint.of(trainer, diverged).save, self.checkpoint)
         trainer.restore(trainer.good)
         if not trainer.status.step:
-            prior = trainer.prior.good.status.step if trainer.prior else 0
+            prior = trainer.predictor.good.status.step if trainer.predictor else 0
             step = f"the prior's step {prior}" if prior else "step 0"
             return f"the checkpoint holds {step}, too early for a model"
         path = self.spare if self._holds_another_model() else self.model
@@ -87,7 +88,7 @@ class RunFiles:
 
     def _holds_another_model(self) -> bool:
         try:
-            return "unfinished" not in Surrogate.load(self.model).training
+            return "unfinished" not in StoredModel.read(self.model).training
         except InputError:
             return self.model.exists()
 

@@ -8,16 +8,16 @@ from eddycast.core.errors import InputError
 from eddycast.core.options import merged
 from eddycast.core.schema import Schema
 from eddycast.model.model import Model
-from eddycast.model.surrogate import Surrogate
-from eddycast.transforms.normalization import Scaling
+from eddycast.model.stored import StoredModel
+from eddycast.transforms.scaling import Scaling
 
 # The peak rates, as a share of the first run's. At the full rates it would forget what it knows.
 RATE_SHARE = 0.25
 
 
-def with_settings_of(base: Surrogate, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The `base` model's method, network and schema, wherever `given` is silent."""
-    schema, first = base.model.schema, base.training["options"]
+def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `base` model's method, network and schema, wherever `given` is silent."""
+    schema, first = base.schema, base.training["options"]
     rates = {key: RATE_SHARE * first[key] for key in ("learning_rate", "muon_rate")}
     learned = {
         "unconditional": schema.is_unconditional,
@@ -29,7 +29,7 @@ def with_settings_of(base: Surrogate, given: Mapping[str, Any]) -> dict[str, Any
         "lead": first.get("lead"),
         "max_lead": first.get("max_lead"),
     }
-    own = base.model.options.model_dump() | rates | {"batch_size": first["batch_size"]}
+    own = base.options.model_dump() | rates | {"batch_size": first["batch_size"]}
     return merged(own | learned, given)
 
 

@@ -8,95 +8,83 @@ from collections.abc import Sequence
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-PATTERN_COUNTS = (0, 1, 2, 4, 8, 16, 32)
-PAIRS_A_PATTERN = 8
-# More patterns must lower the validation error by this share.
-LEAST_GAIN = 0.02
+from eddycast.ops.batch import Batch
+from eddycast.ops.compensated import Compensated, stacked
+from eddycast.transforms.base import Transform, divided, pick
+from eddycast.transforms.normalization import Normalization
+
 # Each cell's variance gets this share of the mean one, so that quiet cells are not blown up.
 VARIANCE_FLOOR = 0.1
 
 
-class LinearForecast(nn.Module):
-    """end ≈ offset + carry · (its own anomaly) + Σ_k response_k · <pattern_k, anomaly / std>.
+class LinearForecast(Transform):
+    """What is left of: offset + carry · (its own anomaly) + Σₖ responseₖ · ⟨patternₖ, anomalies⟩.
 
-    The patterns are the leading principal components of the given states. All is in float64.
+    The patterns are the leading principal components of the history, after `cells` has brought
+    each cell to unit size. `carry` is 0 for an output that is not among the inputs.
     """
 
-    mean: Tensor
-    std: Tensor
     patterns: Tensor
     responses: Tensor
     offset: Tensor
     carry: Tensor
-    scale: Tensor
-    """The standard deviation of what is left, in each cell."""
 
-    def __init__(
-        self, states: int, sources: Sequence[int | None], shape: Sequence[int], patterns: int
-    ) -> None:
+    def __init__(self, sources: Sequence[int | None], cells: Normalization, **fit: Tensor) -> None:
         super().__init__()
-        self.sources = list(sources)
-        given, learned = (states, *shape), (len(sources), *shape)
-        shapes = {
-            "mean": given,
-            "std": given,
-            "patterns": (patterns, *given),
-            "responses": (patterns, *learned),
-            "offset": learned,
-            "carry": (len(sources), *[1] * len(shape)),
-            "scale": learned,
-        }
-        for name, size in shapes.items():
-            self.register_buffer(name, torch.zeros(size, dtype=torch.float64))
+        self.sources, self.cells = [source or 0 for source in sources], cells
+        self.register_buffer("offset", stacked(fit["offset"]))
+        for name in ("patterns", "responses", "carry"):
+            self.register_buffer(name, fit[name].float())
 
-    def anomaly(self, states: Tensor) -> Tensor:
-        """In each cell's own standard deviations."""
-        return ((states - self.mean) / self.std).nan_to_num(0.0, 0.0, 0.0)
+    def encode(self, x: Compensated, batch: Batch) -> Compensated:
+        return x - Compensated(*self.offset) - self._departure(batch)
 
-    def forward(self, states: Tensor) -> Tensor:
-        weights = self.anomaly(states).flatten(1) @ self.patterns.flatten(1).T
-        remote = (weights @ self.responses.flatten(1)).view(-1, *self.offset.shape)
-        return self.offset + self.carry * self._own(states) + remote
+    def decode(self, x: Compensated, batch: Batch) -> Compensated:
+        return x + self._departure(batch) + Compensated(*self.offset)
 
-    def _own(self, states: Tensor) -> Tensor:
-        """Each output's own anomaly at the start, or zero if it is not among the inputs."""
-        own = (states - self.mean).nan_to_num(0.0)[:, [source or 0 for source in self.sources]]
-        own[:, [source is None for source in self.sources]] = 0
-        return own
+    def _departure(self, batch: Batch) -> Compensated:
+        anomalies = self.cells.anomaly(batch.states)
+        departure = self.carry * pick(anomalies, self.sources)
+        if len(self.patterns):
+            weights = divided(anomalies, self.cells.scale).flatten(1) @ self.patterns.flatten(1).T
+            departure = departure + (weights @ self.responses.flatten(1)).view_as(departure)
+        return Compensated(departure)
 
     @classmethod
-    def candidates(
+    def fitted(
         cls, states: Tensor, ends: Tensor, sources: Sequence[int | None], counts: Sequence[int]
     ) -> list[Self]:
-        """The least-squares fit for each number of patterns."""
-        base = cls(states.shape[1], sources, states.shape[2:], 0)
-        base.mean, base.offset = states.nanmean(0).nan_to_num(), ends.nanmean(0).nan_to_num()
-        base.std = _floored_std((states - base.mean).nan_to_num(0.0), base.mean)
-        anomalies, own = base.anomaly(states).flatten(1), base._own(states)
-        targets = (ends - base.offset).nan_to_num(0.0)
+        """Fit one by least squares for each number of patterns, from float64 values on the host."""
+        mean, offset = states.nanmean(0).nan_to_num(), ends.nanmean(0).nan_to_num()
+        centred, targets = (states - mean).nan_to_num(0.0), (ends - offset).nan_to_num(0.0)
+        std = floored_std(centred, mean)
+        anomalies, own = divided(centred, std).flatten(1), centred[:, [x or 0 for x in sources]]
+        own[:, [source is None for source in sources]] = 0
         variances, vectors = (x.flip(-1) for x in torch.linalg.eigh(anomalies @ anomalies.T))
         usable = int((variances > 1e-9 * variances[0]).sum())
         cells, fits = (0, *range(2, ends.ndim)), []
         for count in sorted({min(count, usable) for count in counts}):
-            fit, basis = cls(states.shape[1], sources, states.shape[2:], count), vectors[:, :count]
-            fit.mean, fit.std, fit.offset = base.mean, base.std, base.offset
-            fit.patterns = (basis.T @ anomalies / variances[:count, None]).view_as(fit.patterns)
+            basis = vectors[:, :count]
             own_along, targets_along = (torch.tensordot(basis.T, x, 1) for x in (own, targets))
             product = (own * targets).sum(cells) - (own_along * targets_along).sum(cells)
             total = own.square().sum(cells)
             square = total - own_along.square().sum(cells)
-            fit.carry = torch.where(square > 1e-9 * total, product / square, 0.0).view_as(fit.carry)
-            fit.responses = targets_along - fit.carry * own_along
-            fits.append(fit)
+            carry = torch.where(square > 1e-9 * total, product / square, 0.0)
+            carry = carry.view(-1, *[1] * (ends.ndim - 2))
+            fit = {
+                "patterns": (basis.T @ anomalies / variances[:count, None]).view(
+                    count, *mean.shape
+                ),
+                "responses": targets_along - carry * own_along,
+            }
+            fits.append(cls(sources, Normalization(mean, std), offset=offset, carry=carry, **fit))
         return fits
 
-    def fit_scale(self, states: Tensor, ends: Tensor) -> None:
-        self.scale = _floored_std((ends - self(states)).nan_to_num(0.0), self.offset)
 
-
-def _floored_std(anomalies: Tensor, mean: Tensor) -> Tensor:
+def floored_std(anomalies: Tensor, mean: Tensor) -> Tensor:
+    """Return each cell's standard deviation, or 0 for a field that varies only by rounding."""
     variance = anomalies.square().mean(0)
     cells = tuple(range(1, variance.ndim))
     overall = variance.mean(cells, keepdim=True)

@@ -13,7 +13,7 @@ from eddycast.core.keywords import with_keywords
 from eddycast.core.locks import sole_writer_in
 from eddycast.core.toml import read_toml
 from eddycast.data.loading import load_windows
-from eddycast.inference.sampling import SampleOptions
+from eddycast.inference.options import SampleOptions
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import paths_in
 from eddycast.model.surrogate import Surrogate

@@ -14,15 +14,18 @@ from eddycast.core.errors import InputError, about
 from eddycast.core.files import PathLike
 from eddycast.core.keywords import with_keywords
 from eddycast.core.limits import require_memory
-from eddycast.data.starts import StartOptions, choose_starts
+from eddycast.data.dataset import WindowDataset
+from eddycast.data.options import StartOptions
+from eddycast.data.starts import choose_starts
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
 from eddycast.evaluation.diagnosis import FINE_STEPS, Trace
+from eddycast.inference.checks import check_starts
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source, paths_in, read
 from eddycast.model.model import Model
 from eddycast.model.surrogate import Surrogate
-from eddycast.ops.condition import Condition
+from eddycast.ops.batch import Batch
 from eddycast.reporting.diagnosis import Diagnosis
 from eddycast.reporting.saving import claiming_page, labels_of, save_page, save_pdfs
 from eddycast.workflows.options import DiagnoseOptions
@@ -91,29 +94,27 @@ def _diagnosis(
     )
     followed = []
     for surrogate in loaded:
-        model, seen = surrogate.model, surrogate.experience
+        model, seen = surrogate.model, surrogate.statistics
         starts = choose_starts(on, model.schema, start, seen.static, seen.input_mask)
         if settings.case >= len(starts):
             raise InputError(f"{reference.name} has {len(starts)} cases; lower --case")
-        seen.check(starts)
+        check_starts(starts, seen)
         with about(reference.name):
             end = starts.times.at(starts.times.values[settings.case, 1:])
             frame = reference.times.of_case(settings.case).locate(end, starts.tolerance)[0]
             if frame < 0:
                 raise InputError("it has no outcome one lead time after the start; set --start")
-        runs = np.full(settings.members, settings.case), np.arange(settings.members)
-        fields, scalars = model.schema.fields(*starts.given(*runs)), starts.scalars(*runs, 0)
+        picks = starts.picks(settings.case, np.arange(settings.members))
         model.run_on(torch.device("cpu"), torch.float32)
-        given = Condition(torch.from_numpy(fields), scalars=torch.from_numpy(scalars))
-        followed.append((model, given))
+        followed.append((model, WindowDataset(starts.windows).batch(picks)))
     found_traces = launch(settings, partial(_traces, followed, settings.seed), joins_launch=False)
     traces = dict(zip(labels_of(names), found_traces, strict=True))
     truth = torch.from_numpy(reference.read(settings.case, slice(MOST_OUTCOMES), frame)[0, :, 0])
     return Diagnosis(traces, truth, reference.layout), Path(reference.name).name
 
 
-def _traces(followed: list[tuple[Model, Condition]], seed: int, world: World) -> list[Trace]:
-    def trace(pair: tuple[Model, Condition]) -> Trace:
+def _traces(followed: list[tuple[Model, Batch]], seed: int, world: World) -> list[Trace]:
+    def trace(pair: tuple[Model, Batch]) -> Trace:
         pair[0].run_on(world.device, torch.float32)
         return Trace.of(*pair, seed)
 

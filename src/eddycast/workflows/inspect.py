@@ -129,6 +129,7 @@ def _describe_task(schema: Schema) -> dict[str, Any]:
         "inputs": list(schema.inputs.names),
         "input_grid": None if schema.same_grid else {x.name: x.size for x in schema.inputs.axes},
         "history": schema.history,
+        "roles": schema.roles,
         "static": [field.name for field in schema.static],
         "scalar_inputs": list(schema.scalars),
         "lead": schema.lead.model_dump(mode="json"),
@@ -136,24 +137,24 @@ def _describe_task(schema: Schema) -> dict[str, Any]:
 
 
 def _describe_model(path: Path) -> dict[str, Any]:
-    from eddycast.model.surrogate import Surrogate  # torch takes seconds to import
+    from eddycast.model.stored import StoredModel  # torch takes seconds to import
 
-    surrogate = Surrogate.load(path)
-    model = surrogate.model
-    kinds = [
-        "residual" if model.scaling.linear else "change" if carry else "state"
-        for carry in model.scaling.carry.flatten()
-    ]
-    columns = zip(model.layout.fields, kinds, model.spread.flatten().tolist(), strict=True)
+    stored = StoredModel.read(path)
+    schema, tensors = stored.schema, stored.tensors
+    carry = tensors.get("scaling.targets.residual.carry", 0 * tensors["spread"])
+    linear = "scaling.targets.linear.patterns" in tensors
+    kinds = ["residual" if linear else "change" if x else "state" for x in carry.flatten()]
+    columns = zip(schema.outputs.fields, kinds, tensors["spread"].flatten().tolist(), strict=True)
+    weights = [x for name, x in tensors.items() if name.startswith(("network.", "predictor."))]
     return {
         "kind": "model",
         "fields": {
             field.name: {"units": field.units, "learns": kind, "spread_factor": factor}
             for field, kind, factor in columns
         },
-        **_describe_grid(model.layout),
-        **_describe_task(model.schema),
-        **model.options.model_dump(mode="json"),
-        "parameters": sum(weight.numel() for weight in model.parameters()),
-        "training": surrogate.training,
+        **_describe_grid(schema.outputs),
+        **_describe_task(schema),
+        **stored.options.model_dump(mode="json"),
+        "parameters": sum(weight.numel() for weight in weights),
+        "training": stored.training,
     }

@@ -1,5 +1,7 @@
 """Training from files, with progress, checkpoints and a clean stop."""
 
+from collections import deque
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,13 @@ from eddycast.data.loading import load_windows
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
 from eddycast.io.reader import Source, paths_in
+from eddycast.model.stored import StoredModel
 from eddycast.model.surrogate import Surrogate
 from eddycast.training.checkpoint import Checkpoint
 from eddycast.training.finalize import finished_model
 from eddycast.training.finished import Finished
 from eddycast.training.keywords import TrainKeywords
+from eddycast.training.log import TrainingLog, check_log
 from eddycast.training.loop import Trainer
 from eddycast.training.options import PLACEMENT, TrainOptions
 from eddycast.training.presets import POINTS
@@ -53,7 +57,7 @@ def train(
     sources = [*paths_in(data), *paths_in(inputs_from)]
     if options.get("start_from") is not None:
         sources.append(Path(options["start_from"]))
-        options = with_settings_of(Surrogate.load(options["start_from"]), options)
+        options = with_settings_of(StoredModel.read(options["start_from"]), options)
     files = None if output is None else RunFiles(Path(output).expanduser(), sources, resume, force)
     job = partial(_train, data, inputs_from, options, files)
     return launch(TrainOptions.parse(options), job, progress=progress)
@@ -72,34 +76,45 @@ def _train(
         carried = None if isinstance(earlier, Finished) and files and files.force else earlier
         settings = carried.options_with(options) if carried else TrainOptions.parse(options)
         scratch = settings.scratch or (files and str(nearest_folder(files.model)))
-        pairs = load_windows(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
-        if pairs.schema.kind == "points" and not carried:
+        windows = load_windows(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
+        if windows.schema.kind == "points" and not carried:
             settings = TrainOptions.parse(merged(POINTS, options))
-        world.require_same(settings.model_dump(exclude=PLACEMENT), pairs.fingerprint, bool(files))
+        world.require_same(settings.model_dump(exclude=PLACEMENT), windows.fingerprint, bool(files))
         if isinstance(earlier, Finished):
-            if not (difference := earlier.difference(settings, pairs)):
-                return world.broadcast(earlier.model)
+            if not (difference := earlier.difference(settings, windows)):
+                return world.broadcast(partial(earlier.model, settings))
             if carried:
                 raise InputError(
                     f"{earlier.path} is from a run that had {difference}; "
                     "choose another output, or pass --force to replace it"
                 )
-        trainer = Trainer(pairs, settings, world)
+        trainer = Trainer(windows, settings, world)
         if isinstance(earlier, Checkpoint):
             earlier.restore(trainer)
-        return _run(trainer, files, progress)
+        log = world.broadcast(partial(_log_path, settings, files))
+        with ProgressBar("train", progress) as bar:
+            steps = _steps(trainer, bar, log if world.is_leader else None)
+            if files:
+                return _run_with_files(trainer, files, steps)
+            deque(steps, 0)
+            return finished_model(trainer)
 
 
-def _run(trainer: Trainer, files: RunFiles | None, progress: bool) -> Surrogate:
-    with ProgressBar("train", progress) as bar:
-        if files:
-            return _run_with_files(trainer, files, bar)
-        for status in trainer.run():
-            _show(bar, trainer, status)
-        return finished_model(trainer)
+def _log_path(settings: TrainOptions, files: RunFiles | None) -> Path | None:
+    path = settings.log or (files and f"{files.model}.log.csv")
+    return check_log(Path(path)) if path else None
 
 
-def _run_with_files(trainer: Trainer, files: RunFiles, bar: ProgressBar) -> Surrogate:
+def _steps(trainer: Trainer, bar: ProgressBar, path: Path | None) -> Iterator[None]:
+    log = path and TrainingLog(path, trainer)
+    for status in trainer.run():
+        _show(bar, trainer, status)
+        if log:
+            log.record()
+        yield
+
+
+def _run_with_files(trainer: Trainer, files: RunFiles, steps: Iterator[None]) -> Surrogate:
     world = trainer.world
     world.broadcast(partial(files.require_room, trainer))
     with deferred_stop() as received:
@@ -108,8 +123,7 @@ def _run_with_files(trainer: Trainer, files: RunFiles, bar: ProgressBar) -> Surr
             return int(world.all_reduce_max(max(received, default=0)))
 
         try:
-            for status in trainer.run():
-                _show(bar, trainer, status)
+            for _ in steps:
                 if not trainer.status.is_finished and (number := signal_to_any()):
                     trainer.confirm()
                     kept = world.broadcast(partial(files.keep_unfinished, trainer))
@@ -134,11 +148,11 @@ def _run_with_files(trainer: Trainer, files: RunFiles, bar: ProgressBar) -> Surr
 def _show(bar: ProgressBar, trainer: Trainer, status: Status) -> None:
     fraction, elapsed = status.budget.fraction(status.step, status.elapsed), status.elapsed
     detail = f"step {status.step}  loss {status.loss:.4f}"
-    if trainer.prior:
+    if trainer.predictor:
         share = trainer.options.prior.share
         if status is trainer.status:
             fraction = 1 - (1 - share) * (1 - fraction)
-            elapsed += trainer.prior.status.elapsed
+            elapsed += trainer.predictor.status.elapsed
         else:
             fraction, detail = share * fraction, f"prior's {detail}"
     if status.validation_losses:

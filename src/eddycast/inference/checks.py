@@ -1,0 +1,80 @@
+"""How the starts of an ensemble compare with what its model saw in training."""
+
+import numpy as np
+
+from eddycast.core.errors import InputError, warn
+from eddycast.data.frames import frame_digests
+from eddycast.data.starts import Starts
+from eddycast.io.parameters import values_of
+from eddycast.io.runs import name_of
+from eddycast.io.series import BLOCK_BYTES, is_present
+from eddycast.model.statistics import TrainingStatistics
+
+# "Far outside" is beyond the training range by this share of its width.
+FIELD_MARGIN, SCALAR_MARGIN = 0.25, 0.1
+
+
+def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
+    """Refuse starts with holes, and warn of those that are unfamiliar or were trained on.
+
+    Return whether each start was trained on.
+    """
+    windows, schema = starts.windows, starts.windows.schema
+    everything = list({id(run.series): run.series for run in starts.runs}.values())
+    size = max(1, BLOCK_BYTES // (schema.history * starts.series.frame_bytes))
+    low, high = np.full((2, len(schema.inputs.fields)), np.nan)
+    known = np.zeros(len(windows), bool)
+    for picks in np.split(np.arange(len(windows)), range(size, len(windows), size)):
+        history = windows.history(picks)
+        frames = history.reshape(-1, *history.shape[2:])
+        holes = np.isnan(frames) & (
+            not schema.own_masks if seen.input_mask is None else seen.input_mask
+        )
+        for frame in np.flatnonzero(holes.reshape(len(frames), -1).any(1) | ~is_present(frames))[
+            :1
+        ]:
+            start = np.searchsorted(starts.edges, picks[frame // schema.history], "right") - 1
+            run = starts.runs[starts.cases[start]]
+            raise InputError(
+                f"{run.series.name}: frame {starts.frames[start]} of case {run.case} has missing "
+                "values where the model needs them; fill them, or choose another --start"
+            )
+        flat = frames.reshape(*frames.shape[:2], -1)
+        low = np.fmin(low, np.fmin.reduce(flat, axis=(0, 2)))
+        high = np.fmax(high, np.fmax.reduce(flat, axis=(0, 2)))
+        if seen.digests is not None:
+            known[picks] = np.isin(frame_digests(history[:, 0]), seen.digests)
+    notes = _beyond(schema.inputs.names, low, high, seen.extremes, FIELD_MARGIN)
+    low = np.append(windows.lead_times.min(axis=(0, 1)), windows.parameters.min(axis=0))
+    high = np.append(windows.lead_times.max(axis=(0, 1)), windows.parameters.max(axis=0))
+    notes += _beyond(schema.scalars, low, high, seen.scalar_extremes, SCALAR_MARGIN)
+    for name, value in schema.constants.items():
+        found = (values_of(series, name) for series in everything)
+        if any(x is not None and not np.allclose(x, value, rtol=1e-4, atol=0) for x in found):
+            notes.append(f"its {name} differs from the {value:.4g} of every training run")
+    if known.any():
+        notes.append(
+            f"the model was trained on {known.sum()} of these {len(known)} starts, "
+            "so their scores will flatter it"
+        )
+    for note in notes:
+        warn(f"{name_of(everything)}: {note}")
+    return np.logical_or.reduceat(known, starts.edges[:-1])
+
+
+def _beyond(
+    names: tuple[str, ...],
+    low: np.ndarray,
+    high: np.ndarray,
+    seen: np.ndarray | None,
+    margin: float,
+) -> list[str]:
+    if seen is None:
+        return []
+    slack = margin * (seen[1] - seen[0]) + 1e-6 * np.abs(seen).max(axis=0, initial=0)
+    return [
+        f"its {name} spans {low[i]:.4g} to {high[i]:.4g}, far outside the training range of "
+        f"{seen[0, i]:.4g} to {seen[1, i]:.4g}"
+        for i, name in enumerate(names)
+        if low[i] < seen[0, i] - slack[i] or high[i] > seen[1, i] + slack[i]
+    ]

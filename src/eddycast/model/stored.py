@@ -1,0 +1,66 @@
+"""A model as its file holds it, before any network is built."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from eddycast.core.errors import InputError
+from eddycast.core.files import PathLike
+from eddycast.core.schema import Schema
+from eddycast.model.file import as_damage, read_tensors
+from eddycast.model.model import Model
+from eddycast.model.options import ModelOptions
+from eddycast.model.statistics import TrainingStatistics
+from eddycast.networks.custom import Builder
+from eddycast.transforms.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    path: PathLike
+    options: ModelOptions
+    schema: Schema
+    training: dict[str, Any]
+    statistics: TrainingStatistics
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        header, tensors = read_tensors(path, "model")
+        with as_damage(path, "model"):
+            options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["schema"])
+            statistics = TrainingStatistics.taken_from(tensors)
+            return cls(path, options, schema, dict(header["training"]), statistics, tensors)
+
+    def build(self, network: Builder | None) -> Model:
+        """Build the model. `network` is the user's function, if the model was trained with one."""
+        if (self.options.network.name == "custom") != (network is not None):
+            raise InputError(
+                f"{self.path} has a built-in network; leave out network"
+                if network
+                else f"{self.path} has a network of your own, which a file cannot hold; "
+                "open it from Python, with ec.load(path, network=build)"
+            )
+        if network is None:
+            # On the meta device a header that claims a huge network allocates nothing.
+            with as_damage(self.path, "model"), torch.device("meta"):
+                model = self._blank(self.options)
+                model.load_state_dict(self.tensors, assign=True)
+            return model
+        # A user's network may hold tensors that no file does, so it is built for real.
+        model = self._blank(ModelOptions.parse({"method": self.options.method, "network": network}))
+        try:
+            model.load_state_dict(self.tensors)
+        except RuntimeError as error:
+            cause = str(error).splitlines()[-1].strip()
+            raise InputError(
+                f"{self.path} was trained with another network: {cause:.160}"
+            ) from None
+        return model
+
+    def _blank(self, options: ModelOptions) -> Model:
+        shape = len(self.schema.outputs.fields), *self.schema.outputs.shape
+        mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
+        return Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)

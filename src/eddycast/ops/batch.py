@@ -1,0 +1,64 @@
+"""Some time windows, as the tensors that a model takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from eddycast.ops.compensated import Compensated
+from eddycast.ops.device import upload
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Everything is in physical units and on the outputs' grid, with NaN in empty cells."""
+
+    history: Compensated
+    """`(batch, frame, input, *space)`: the prognostic and forcing fields, latest frame first."""
+    static: Compensated
+    """`(batch, static field, *space)`."""
+    scalars: Compensated
+    """`(batch, step, scalar)`: each step's lead time if that varies, and then the parameters."""
+    targets: Compensated | None = None
+    """`(batch, step, output, *space)`: what the steps should give, where that is known."""
+
+    def __len__(self) -> int:
+        return self.history.value.shape[0]
+
+    @property
+    def steps(self) -> int:
+        return self.scalars.value.shape[1]
+
+    @property
+    def states(self) -> Compensated:
+        """The history with its frames side by side, as `(batch, frame × input, *space)`."""
+        return self.history.map(lambda x: x.flatten(1, 2))
+
+    @property
+    def target(self) -> Compensated:
+        """What the first step should give, as `(batch, output, *space)`."""
+        assert self.targets is not None
+        return self.targets.map(lambda x: x[:, 0])
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        parts = {name: part.map(function) for name, part in vars(self).items() if part is not None}
+        return replace(self, **parts)
+
+    def rows(self, start: int, stop: int) -> Self:
+        return self.map(lambda x: x[start:stop])
+
+    def to(self, device: torch.device) -> Self:
+        """Copy it to the `device`, without waiting for that."""
+        return self.map(lambda x: upload(x, device))
+
+    def advanced(self, latest: Compensated) -> Self:
+        """Return the batch one step later, given its new inputs `(batch, input, *space)`."""
+        frames = [latest.map(lambda x: x[:, None]), self.history.map(lambda x: x[:, :-1])]
+        return replace(
+            self,
+            history=Compensated.cat(frames, 1),
+            scalars=self.scalars.map(lambda x: x[:, 1:]),
+            targets=self.targets and self.targets.map(lambda x: x[:, 1:]),
+        )

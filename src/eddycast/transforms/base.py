@@ -1,0 +1,69 @@
+"""What a transform supplies, and how several compose."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from eddycast.ops.batch import Batch
+from eddycast.ops.compensated import Compensated
+
+
+class Transform(nn.Module):
+    """A map on values `(batch, channel, ...)`, which may depend on what the `batch` gives.
+
+    `encode` goes from physical units toward the network, and `decode` comes back. Both are
+    differentiable and stay on the device. Empty cells are NaN in physical units and 0 beyond.
+    """
+
+    def encode(self, x: Compensated, batch: Batch) -> Compensated:
+        return x
+
+    def decode(self, x: Compensated, batch: Batch) -> Compensated:
+        return x
+
+
+class Chain(Transform):
+    """Several transforms in a row, from the physical side on. Their names key their tensors."""
+
+    def __init__(self, **parts: Transform | None) -> None:
+        super().__init__()
+        for name, part in parts.items():
+            if part is not None:
+                self.add_module(name, part)
+
+    @property
+    def parts(self) -> dict[str, Transform]:
+        return {name: x for name, x in self.named_children() if isinstance(x, Transform)}
+
+    def encode(self, x: Compensated, batch: Batch) -> Compensated:
+        for part in self.parts.values():
+            x = part.encode(x, batch)
+        return x
+
+    def decode(self, x: Compensated, batch: Batch) -> Compensated:
+        for part in reversed(self.parts.values()):
+            x = part.decode(x, batch)
+        return x
+
+
+def pick(values: Tensor, channels: Sequence[int]) -> Tensor:
+    """Take these channels. Indexing by a list would copy the list to the device at every call."""
+    return torch.cat([values[:, channel : channel + 1] for channel in channels], 1)
+
+
+def put(values: Tensor, channels: Sequence[int], new: Tensor) -> Tensor:
+    """Return `values` with the `new` ones in these channels."""
+    parts = list(values.split(1, dim=1))
+    for channel, part in zip(channels, new.split(1, dim=1), strict=True):
+        parts[channel] = part
+    return torch.cat(parts, 1)
+
+
+def zero_where_empty(values: Tensor) -> Tensor:
+    return values.where(~values.isnan(), 0.0)
+
+
+def divided(values: Tensor, scale: Tensor) -> Tensor:
+    """Divide by the `scale`, and give 0 where that is 0."""
+    return values / scale.where(scale > 0, torch.inf)
