@@ -8,6 +8,7 @@ import torch
 
 from eddycast.integrators import Solution
 from eddycast.methods import METHODS
+from eddycast.methods.paths import straight_path
 from eddycast.methods.rectified import Rectified
 from eddycast.ops.condition import per_sample
 from eddycast.ops.noise import normal, stratified
@@ -35,17 +36,16 @@ class Shortcut(Rectified):
         level = (LEVELS - (4 * LEVELS * pick).floor()).clamp(min=0)
         size, long = 2 ** (level - LEVELS), level > 0
         tau = torch.where(long, (place / size).floor() * size, tau)
-        noise = normal(rng, target.shape, target.device)
-        wanted = target - noise
-        point = noise + per_sample(tau, target) * wanted
+        point = straight_path(normal(rng, target.shape, target.device), target, tau)
+        wanted = point.velocity.clone()
         if long.any():
             with torch.no_grad():
-                x, start, below, half = point[long], tau[long], level[long] - 1, size[long] / 2
+                x, start, below, half = point.x[long], tau[long], level[long] - 1, size[long] / 2
                 given = condition[long.nonzero()[:, 0]]
                 first = self.average(net, x, start, below, given)
                 x = x + per_sample(half, x) * first
                 wanted[long] = (first + self.average(net, x, start + half, below, given)) / 2
-        found = self.average(net, point, tau, level, condition)
+        found = self.average(net, point.x, tau, level, condition)
         return condition.average((found - wanted).square())
 
     def sample(self, net, noise, condition, sampler, steps, draw=None):

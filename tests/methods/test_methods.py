@@ -10,6 +10,7 @@ from eddycast.methods import METHODS
 from eddycast.methods.diffusion import Diffusion
 from eddycast.methods.momentum import Momentum
 from eddycast.methods.one_step import OneStep
+from eddycast.methods.paths import straight_path
 from eddycast.methods.rectified import Rectified
 from eddycast.ops.condition import Condition, per_sample
 from eddycast.ops.noise import Share, normal
@@ -21,6 +22,13 @@ FITTING = [
     for name in ("rectified", "momentum", "diffusion")
     for sampler in METHODS[name].samplers
 ]
+
+
+def test_the_path_runs_from_noise_to_data():
+    noise, data = torch.randn(2, 3, 4), torch.randn(2, 3, 4)
+    point = straight_path(noise, data, torch.tensor([0.0, 1.0]))
+    torch.testing.assert_close(point.x, torch.stack([noise[0], data[1]]))
+    torch.testing.assert_close(noise + point.velocity, data)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from eddycast.integrators import Sampler, Solution, integrate, power_times
 from eddycast.methods.base import ODE_SAMPLERS, Draw, Method, Steps, TimePowers
+from eddycast.methods.paths import straight_path
 from eddycast.ops.condition import Condition, Network, per_sample
 from eddycast.ops.device import upload
 from eddycast.ops.noise import Randomness, normal, stratified
@@ -55,11 +56,9 @@ class Rectified(Method):
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         """Return the mean of |v(x_tau, tau, condition) - (target - noise)|²."""
         tau = upload(self.tau(stratified(rng, len(target))), target.device, target.dtype)
-        noise = normal(rng, target.shape, target.device)
-        found = self.velocity(
-            net, noise + per_sample(tau, target) * (target - noise), tau, condition
-        )
-        return condition.average((found - (target - noise)).square())
+        point = straight_path(normal(rng, target.shape, target.device), target, tau)
+        error = self.velocity(net, point.x, tau, condition) - point.velocity
+        return condition.average(error.square())
 
     def sample(
         self,
