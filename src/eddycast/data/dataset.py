@@ -23,8 +23,10 @@ class WindowDataset:
     def batch(self, picks: np.ndarray, draws: np.ndarray | None = None) -> Batch:
         """Read these windows, on the host. `draws` choose their symmetries; see `augmented`."""
         history, static, scalars, targets = self.windows.take(picks, draws)
-        given = map(Compensated.of, (history, static, scalars))
-        return Batch(*given, None if targets is None else Compensated.of(targets))
+        known = None if targets is None else Compensated.of(targets)
+        return Batch(
+            Compensated.of(history), Compensated.of(static), Compensated.of(scalars), known
+        )
 
 
 def prefetched(

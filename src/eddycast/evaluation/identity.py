@@ -89,8 +89,10 @@ class Identities:
             holders = np.flatnonzero(frames >= 0)
             if not len(holders):
                 continue
-            theirs = np.array([sketch(self.runs[i].state(frames[i]))[channels] for i in holders])
-            for case in np.flatnonzero(times == time):
+            theirs = np.array(
+                [sketch(self.runs[i].state(frames[i]))[channels] for i in holders.tolist()]
+            )
+            for case in np.flatnonzero(times == time).tolist():
                 # Sums over other cells than the start's say nothing.
                 comparable = (theirs[..., 0] == ours[case, :, 0]).all(axis=1)
                 if not comparable.any():

@@ -14,7 +14,7 @@ from eddycast.inference.options import SampleOptions
 from eddycast.integrators import SAMPLERS
 from eddycast.io.options import DataOptions
 from eddycast.methods import METHODS, Method
-from eddycast.model.model import method_name
+from eddycast.model.options import method_name
 from eddycast.networks import NETWORKS
 from eddycast.studies.study import MethodEntry, Study, take
 from eddycast.training.options import TrainOptions

@@ -54,7 +54,7 @@ class DivergenceFree(Transform):
 
     def decode(self, x: Compensated, batch: Batch) -> Compensated:
         # A uniform flow has no divergence, and would cost the Fourier transform its digits.
-        corner = x.map(lambda part: part[(..., *[slice(1)] * len(self.lengths))])
+        corner = x.map(lambda part: part[(slice(None),) * 2 + (slice(1),) * len(self.lengths)])
         return x + Compensated(self.correction((x - corner).value))
 
 
