@@ -11,14 +11,14 @@ from helpers import trajectory
 import eddycast as ec
 from eddycast.cli.commands import app
 from eddycast.core.errors import about, naming_flags
+from eddycast.model.surrogate import Surrogate
 
-CALLS = [name for name in ec.__all__ if name.islower()]
+CALLS = [getattr(ec, name) for name in ec.__all__ if name.islower()]
 COMMANDS = typer.main.get_command(app).commands
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_every_keyword_has_a_type_and_a_sentence(name):
-    call = getattr(ec, name)
+@pytest.mark.parametrize("call", [*CALLS, Surrogate(None, None, {}).sample])
+def test_every_keyword_has_a_type_and_a_sentence(call):
     parameters = inspect.signature(call).parameters
     described = dict(
         re.findall(r"^ +\**(\w+): (.*?)(?=\n +\**\w+: |\Z)", call.__doc__, re.M | re.S)

@@ -18,12 +18,15 @@ def _assignments(value: Any) -> Any:
 
 class StartOptions(ReadOptions):
     start: str | None = Field(None, coerce_numbers_to_str=True)
+    """Start from these frames, such as `0,5` or `10:20`. By default several runs start from their
+    first frame that has its history, and a lone run from its last."""
     rollout: int = Field(1, ge=1, le=MAX_ROLLOUT)
+    """Take this many autoregressive steps, each from the prediction before it."""
     lead: int | None = Field(None, ge=1)
-    """For a model that takes the lead time as an input: so many of the inputs' stored steps."""
+    """Predict this many stored time steps ahead, if the model was trained with --lead all."""
     lead_time: float | None = Field(None, gt=0)
-    """The same, in the units of the inputs' time."""
+    """Predict this far ahead in the inputs' units of time, in place of --lead."""
     parameters: Annotated[dict[str, float], BeforeValidator(_assignments)] = Field(
         default_factory=dict
     )
-    """Values in place of the inputs' own."""
+    """Use these values of the parameters in place of the inputs' own, as in `viscosity=1e-3`."""

@@ -1,43 +1,16 @@
 """The options of sampling, as users give them. `--help` imports this, so it must not need torch."""
 
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from eddycast.core.hardware import Hardware
-from eddycast.core.options import Choice, Precision, Seed, split_commas
-from eddycast.core.read_options import ReadOptions
-
-MAX_ROLLOUT = 10**6
-MAX_MEMBERS = 10**7
-
-
-def _assignments(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return dict(part.partition("=")[::2] for part in split_commas(value))
-
-
-class StartOptions(ReadOptions):
-    start: str | None = Field(None, coerce_numbers_to_str=True)
-    """Start from these frames, such as `0,5` or `10:20`. By default several runs start from their
-    first frame that has its history, and a lone run from its last."""
-    rollout: int = Field(1, ge=1, le=MAX_ROLLOUT)
-    """Take this many autoregressive steps, each from the prediction before it."""
-    lead: int | None = Field(None, ge=1)
-    """Predict this many stored time steps ahead, if the model was trained with --lead all."""
-    lead_time: float | None = Field(None, gt=0)
-    """Predict this far ahead in the inputs' units of time, in place of --lead."""
-    parameters: Annotated[dict[str, float], BeforeValidator(_assignments)] = Field(
-        default_factory=dict
-    )
-    """Use these values of the parameters in place of the inputs' own, as in `viscosity=1e-3`."""
+from eddycast.core.options import Choice, Precision, Seed
+from eddycast.data.options import StartOptions
 
 
 class SampleKeywords(StartOptions, Hardware):
     """`SampleOptions` resolves the sampler and its steps against a model's method."""
 
-    members: int | None = Field(None, ge=1, le=MAX_MEMBERS)
+    members: int | None = Field(None, ge=1, le=10**7)
     """Draw this many members for each case. By default there are as many as in the inputs, or 32,
     or 100 from an unconditional model."""
     sampler: Choice | None = None

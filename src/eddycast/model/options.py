@@ -12,7 +12,7 @@ from eddycast.networks import NETWORKS, Architecture
 
 
 def method_name(options: Mapping[str, Any]) -> str:
-    """The method that these unparsed options ask for."""
+    """Return the method that these unparsed options ask for."""
     name = str(name_in(options.get("method")) or next(iter(METHODS)))
     look_up(METHODS, name, "method")
     return name

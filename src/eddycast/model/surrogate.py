@@ -8,10 +8,12 @@ import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
+from eddycast.core.keywords import with_keywords
 from eddycast.core.locks import sole_writer
 from eddycast.core.suffixes import MODEL, check_suffix
 from eddycast.distributed.launch import launch
 from eddycast.inference.ensembles import Progress, Sampling
+from eddycast.inference.keywords import SampleKeywords
 from eddycast.inference.options import SampleOptions
 from eddycast.io.reader import Source
 from eddycast.model.file import write_tensors
@@ -70,6 +72,7 @@ class Surrogate:
             f"{weights:,} parameters, trained for {self.training['steps']:,} steps>"
         )
 
+    @with_keywords(SampleKeywords)
     def sample(
         self,
         inputs: Source | None = None,
@@ -79,11 +82,14 @@ class Surrogate:
         on_progress: Progress | None = None,
         **options: Any,
     ) -> xr.Dataset:
-        """An ensemble `(case, member, time, *space)` that starts from `inputs`.
+        """Draw an ensemble, and return it as a dataset of `(case, member, time, *space)`.
 
-        `options` are those of the `sample` command, and `on_progress` gets the fraction done. With
-        `output`, members go to that file as they are drawn, and the result is it, opened lazily.
-        An unconditional model takes no inputs, and gives `(sample, *space)`.
+        An unconditional model gives `(sample, *space)`.
+
+        Args:
+            inputs: This data holds the states to start from. An unconditional model takes none.
+            output: Members go to this file as they are drawn, and the result is it, opened lazily.
+            on_progress: This function is called with the fraction that is done.
         """
         model = self.model
         settings = SampleOptions.for_method(model.options.method, options)

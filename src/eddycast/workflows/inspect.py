@@ -36,9 +36,9 @@ def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any
         return _describe_model(Path(lone))
     roles = read_roles(source, settings, inputs_from)
     try:
-        pairs = make_windows(roles, settings)
-        learning = _describe_grid(pairs.layout) | _describe_task(pairs.schema)
-        learning |= {"pairs": len(pairs), "cannot_train": None}
+        windows = make_windows(roles, settings)
+        learning = _describe_grid(windows.layout) | _describe_schema(windows.schema)
+        learning |= {"pairs": len(windows), "cannot_train": None}
     except InputError as error:
         learning = {"pairs": 0, "cannot_train": str(error)}
     everything, first = roles.outputs, roles.outputs[0]
@@ -124,7 +124,7 @@ def _describe_grid(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _describe_task(schema: Schema) -> dict[str, Any]:
+def _describe_schema(schema: Schema) -> dict[str, Any]:
     return {
         "inputs": list(schema.inputs.names),
         "input_grid": None if schema.same_grid else {x.name: x.size for x in schema.inputs.axes},
@@ -153,7 +153,7 @@ def _describe_model(path: Path) -> dict[str, Any]:
             for field, kind, factor in columns
         },
         **_describe_grid(schema.outputs),
-        **_describe_task(schema),
+        **_describe_schema(schema),
         **stored.options.model_dump(mode="json"),
         "parameters": sum(weight.numel() for weight in weights),
         "training": stored.training,
