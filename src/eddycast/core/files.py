@@ -1,4 +1,4 @@
-"""Checks on paths, and writing that never leaves half a file."""
+"""Check paths, and write so that half a file is never left."""
 
 import hashlib
 import os
@@ -26,8 +26,12 @@ def check_input(path: PathLike) -> Path:
     return path
 
 
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ZARR_METADATA)
+
+
 def nearest_folder(path: Path) -> Path:
-    """The closest of `path`'s parents that exists already."""
+    """Return the closest of `path`'s parents that exists already."""
     return next(parent for parent in path.resolve().parents if os.path.exists(parent))
 
 
@@ -57,7 +61,7 @@ def check_output(
 
 def _check_store(path: Path, sources: Iterable[Path]) -> None:
     """A folder is replaced with all that is in it."""
-    if any(path.iterdir()) and not any((path / name).is_file() for name in ZARR_METADATA):
+    if any(path.iterdir()) and not is_zarr(path):
         raise InputError(f"the folder {path} is not a Zarr store; choose another output")
     for source in (x for x in sources if path.resolve() in x.resolve().parents):
         raise InputError(f"{path} holds the input {source}; choose another output")
@@ -81,7 +85,7 @@ def require_disk(n_bytes: float, path: Path, fix: str = "ask for less, or write 
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[None]:
-    """Names the file in an error of the disk."""
+    """Name the file in an error of the disk."""
     try:
         yield
     except OSError as error:
@@ -91,7 +95,7 @@ def writing(path: PathLike) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yields a temporary path for a file or folder. It becomes `path` if the block succeeds."""
+    """Yield a temporary path for a file or folder. It becomes `path` if the block succeeds."""
     target = Path(path).expanduser().resolve()
     with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -109,14 +113,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def discard_drafts(path: Path) -> None:
-    """Removes what a killed job left half written for `path`."""
+    """Remove what a killed job left half written for `path`."""
     target = path.resolve()
     for folder in target.parent.glob(f"{_draft_prefix(target)}*"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def discard_open_drafts() -> None:
-    """For a process that is about to end without unwinding."""
+    """Remove all drafts and locks, for a process that is about to end without unwinding."""
     for target in tuple(_drafted):
         discard_drafts(target)
     for file in tuple(_passing):
@@ -125,7 +129,7 @@ def discard_open_drafts() -> None:
 
 @contextmanager
 def removed_at_end(file: Path) -> Iterator[None]:
-    """At the end of the block, or of a process that a signal stops."""
+    """Remove the file at the end of the block, or of a process that a signal stops."""
     _passing.add(file)
     try:
         yield
@@ -150,7 +154,7 @@ def _draft_of(target: Path) -> Iterator[Path]:
 
 
 def hidden_name(target: Path) -> str:
-    """For what lies beside `target` while it is written. It is short, whatever the target's."""
+    """Return a short name for what lies beside `target` while it is written."""
     return f".eddycast-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}"
 
 

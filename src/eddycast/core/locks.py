@@ -1,4 +1,4 @@
-"""One job at a time for an output."""
+"""Let only one job at a time write an output."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ _lent: ContextVar[frozenset[Path]] = ContextVar("lent", default=frozenset())
 def claiming(
     path: PathLike, force: bool, inputs: Iterable[object], *formats: tuple[str, ...]
 ) -> Iterator[Path]:
-    """Checks an output that can have one of the `formats`, and keeps other jobs from it."""
+    """Check an output that can have one of the `formats`, and keep other jobs from it."""
     path = Path(path).expanduser()
     store = ZARR in formats and has_suffix(path, ZARR)
     check_output(path, True, inputs, store)
@@ -39,7 +39,7 @@ def claiming(
 
 @contextmanager
 def sole_writer(path: PathLike, shown: PathLike | None = None) -> Iterator[None]:
-    """Refuses `path` while another job writes it. The system frees the lock of a killed job."""
+    """Refuse `path` while another job writes it. The system frees the lock of a killed job."""
     target, shown = Path(path).expanduser().resolve(), shown or path
     if target in _lent.get():
         yield
@@ -65,14 +65,14 @@ def sole_writer(path: PathLike, shown: PathLike | None = None) -> Iterator[None]
 
 
 def sole_writer_in(folder: PathLike) -> AbstractContextManager[None]:
-    """For an output folder that is filled in place. Its parent may be read-only."""
+    """Lock an output folder that is filled in place. Its parent may be read-only."""
     check_suffix(Path(folder).expanduser())
     return sole_writer(Path(folder, "contents"), folder)
 
 
 @contextmanager
 def lending(paths: Iterable[Path]) -> Iterator[None]:
-    """Lets the steps of a job write the outputs that it has claimed."""
+    """Let the steps of a job write the outputs that it has claimed."""
     token = _lent.set(_lent.get() | {path.resolve() for path in paths})
     try:
         yield
@@ -82,7 +82,7 @@ def lending(paths: Iterable[Path]) -> Iterator[None]:
 
 @contextmanager
 def _folder(path: Path, shown: PathLike) -> Iterator[None]:
-    """Makes the folder, and takes it away again if the job has put nothing there."""
+    """Make the folder, and take it away again if the job has put nothing there."""
     made = list(takewhile(lambda x: not os.path.exists(x), (path, *path.parents)))
     with writing(shown):
         path.mkdir(parents=True, exist_ok=True)

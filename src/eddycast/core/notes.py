@@ -1,4 +1,4 @@
-"""Warnings as text that an output can carry."""
+"""Collect warnings as text that an output can carry."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The format that an output's suffix promises."""
+"""Check the format that an output's suffix promises."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
 
 
 def check_suffix(path: Path, *formats: tuple[str, ...]) -> None:
-    """Refuses a suffix that names none of the `formats`. With none given, `path` is a folder.
+    """Refuse a suffix that names none of the `formats`. With none given, `path` is a folder.
 
     An ending that names no format, as in `run.v2`, is only a part of the name.
     """

@@ -1,4 +1,4 @@
-"""The TOML files that users write: options and studies."""
+"""Read the TOML files that users write for options and studies."""
 
 import tomllib
 from typing import Any

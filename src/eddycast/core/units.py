@@ -1,4 +1,4 @@
-"""Whether two texts spell the same unit."""
+"""Decide whether two texts spell the same unit."""
 
 import re
 
@@ -33,7 +33,7 @@ def same_units(ours: str, theirs: str) -> bool:
 
 
 def _factors(units: str) -> list[tuple[str, int]]:
-    """Symbols and their powers. None cancel, since kg/kg is not mol/mol."""
+    """Return the symbols and their powers. None cancel, since kg/kg is not mol/mol."""
     text = re.sub(r"^1\s*/", "/", units.strip().replace(" per ", "/"))
     text = re.sub(r"(?i)\b(deg|degrees?) (?=(c|k|celsius|kelvin)$)", r"\1_", text)
     if FACTOR.sub("", text):

@@ -1,1 +1,1 @@
-"""Files in and out: their formats, axes and times, and how several are joined."""
+"""Read data in every format as one kind of Series, and write outputs."""

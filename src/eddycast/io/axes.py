@@ -1,13 +1,13 @@
-"""Which variables of a dataset are fields, and what each of their dimensions means."""
+"""Decide which variables of a dataset are fields, and what each of their dimensions means."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import cftime
 import numpy as np
 import xarray as xr
 
-from eddycast.core.errors import InputError, unknown
+from eddycast.core.errors import InputError, look_up
 from eddycast.io.hints import hint
 
 TIME_NAMES = {"time", "t", "times", "timestep", "time_counter", "valid_time", "sim_time"}
@@ -34,11 +34,16 @@ class Dimensions:
     time: str | None
     space: tuple[str, ...]
     single: tuple[str, ...]
-    """Other dimensions of length one, such as a lone level."""
+    """These other dimensions have length one, as a lone level does."""
 
     @property
     def leading(self) -> tuple[str | None, str | None, str | None]:
         return self.case, self.member, self.time
+
+
+def named(dims: Iterable[Hashable], names: Collection[str]) -> list[str]:
+    """Return the `dims` that have one of these names, in any case."""
+    return [str(dim) for dim in dims if str(dim).lower() in names]
 
 
 def numeric_variables(dataset: xr.Dataset) -> dict[str, xr.Variable]:
@@ -54,7 +59,7 @@ def numeric_variables(dataset: xr.Dataset) -> dict[str, xr.Variable]:
 
 
 def ancillary_variables(dataset: xr.Dataset) -> set[str]:
-    """Those that describe another variable's values, as quality flags do."""
+    """Return the variables that describe another's values, as quality flags do."""
     lists = (x.attrs.get("ancillary_variables", "") for x in dataset.variables.values())
     return {name for names in lists for name in str(names).split()}
 
@@ -69,7 +74,7 @@ def flag_variables(dataset: xr.Dataset) -> set[str]:
 
 
 def default_fields(dataset: xr.Dataset) -> list[str]:
-    """The numeric variables with a time axis and the most dimensions, less any flags."""
+    """Return the numeric variables with a time axis and the most dimensions, less any flags."""
     numeric = numeric_variables(dataset)
     if not numeric:
         raise InputError("it has no numeric variable on a grid")
@@ -94,11 +99,11 @@ def _is_blank(labels: xr.Variable) -> bool:
 
 
 def choose_fields(dataset: xr.Dataset, wanted: Sequence[str] | None) -> list[str]:
-    """The `wanted` variables or the default ones. The widest has every dimension of the rest."""
-    names, numeric = list(dict.fromkeys(wanted or default_fields(dataset))), dataset.data_vars
+    """Return the `wanted` or the default fields. The widest has every dimension of the rest."""
+    names = list(dict.fromkeys(wanted or default_fields(dataset)))
+    numeric = numeric_variables(dataset)
     for name in names:
-        if name not in numeric_variables(dataset):
-            raise unknown("field", name, numeric_variables(dataset))
+        look_up(numeric, name, "field")
     first = widest(dataset, names)
     for name in names:
         if not set(numeric[name].dims) <= set(numeric[first].dims):
@@ -115,8 +120,8 @@ def widest(dataset: xr.Dataset, names: Sequence[str]) -> str:
 def identify(dataset: xr.Dataset, field: str, least_axes: int = 1) -> Dimensions:
     dims = [str(dim) for dim in dataset.variables[field].dims]
     sizes, settled = dataset.sizes, hint(dataset, "settled")
-    case = _only([dim for dim in dims if dim.lower() in CASE_NAMES], "runs")
-    member = _only([dim for dim in dims if dim.lower() in MEMBER_NAMES], "members")
+    case = _only(named(dims, CASE_NAMES), "runs")
+    member = _only(named(dims, MEMBER_NAMES), "members")
     time = _only([dim for dim in dims if is_time(dataset, dim)], "time")
     others = [dim for dim in dims if dim not in (case, member, time)]
     space = [dim for dim in others if sizes[dim] > 1]
@@ -151,7 +156,7 @@ def is_time(dataset: xr.Dataset, dim: object) -> bool:
 
 
 def is_dated(variable: xr.Variable) -> bool:
-    """Whether it holds dates, decoded or as numbers with CF units."""
+    """Say whether the variable holds dates, decoded or as numbers with CF units."""
     if variable.dtype.kind == "O":
         return bool(variable.size) and isinstance(variable.values.flat[0], cftime.datetime)
     units = variable.attrs.get("original_units", variable.attrs.get("units"))
@@ -160,12 +165,6 @@ def is_dated(variable: xr.Variable) -> bool:
 
 def standard_name(variable: xr.Variable) -> str:
     return str(variable.attrs.get("standard_name", ""))
-
-
-def has_meaning(dataset: xr.Dataset, dim: object) -> bool:
-    """Whether the axis is known to be runs, channels or space."""
-    is_space = space_rank(dataset, str(dim)) is not None
-    return is_space or str(dim).lower() in RUN_NAMES | CHANNEL_NAMES
 
 
 def _unsettled(dims: list[str], dim: str, meaning: str, role: str) -> InputError:

@@ -1,4 +1,4 @@
-"""The times of a dataset, from wherever the file keeps them, as the labels of its time axis."""
+"""Find the times of a dataset wherever the file keeps them, and label its time axis with them."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -9,14 +9,8 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from eddycast.io.axes import (
-    LEAD_NAMES,
-    RUN_NAMES,
-    has_meaning,
-    is_dated,
-    is_time,
-    standard_name,
-)
+from eddycast.io import axes
+from eddycast.io.axes import LEAD_NAMES, RUN_NAMES, is_dated, is_time, named, standard_name
 from eddycast.io.hints import hint
 
 # The likeliest come first. A variable called timestep may hold the step's size, so it is not here.
@@ -29,7 +23,7 @@ CDO_DAYS, CDO_MONTHS = "day as %Y%m%d.%f", "month as %Y%m.%f"
 
 
 def with_clock(dataset: xr.Dataset) -> xr.Dataset:
-    """`dataset` with its best clock as the coordinate of its time axis, or as a scalar `time`."""
+    """Make the best clock the coordinate of the time axis, or else a scalar `time`."""
     clocks = clocks_in(dataset)
     axis = _time_axis(dataset, clocks)
     label = axis or "time"
@@ -55,13 +49,13 @@ def with_clock(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def with_dates(dataset: xr.Dataset) -> xr.Dataset:
-    """Dates that are stored as ISO text or on CDO's absolute axis, as numbers with CF units."""
+    """Turn dates that are stored as ISO text or on CDO's absolute axis into CF numbers."""
     found = {
         name: dates
         for name, variable in dataset.variables.items()
         if variable.ndim <= 1
         and variable.dtype.kind in "OSU"
-        and not RUN_NAMES.intersection(str(dim).lower() for dim in variable.dims)
+        and not named(variable.dims, RUN_NAMES)
         and (dates := _parsed(variable)) is not None
     }
     found |= {k: x for k, old in dataset.variables.items() if (x := _from_digits(old)) is not None}
@@ -69,7 +63,7 @@ def with_dates(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def clocks_in(dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
-    """The variables that may say when the frames are valid."""
+    """Return the variables that may say when the frames are valid."""
     return {
         name: variable
         for name, variable in dataset.variables.items()
@@ -79,7 +73,7 @@ def clocks_in(dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
 
 
 def is_reference(name: Hashable, variable: xr.Variable) -> bool:
-    """Whether it says when a forecast started."""
+    """Say whether the variable holds the time at which a forecast started."""
     return bool({str(name).lower(), standard_name(variable)} & REFERENCE_NAMES)
 
 
@@ -95,7 +89,7 @@ def best_of(clocks: dict[Hashable, xr.Variable]) -> Hashable | None:
 
 
 def without(dataset: xr.Dataset, names: Iterable[Hashable]) -> xr.Dataset:
-    """Less these variables and their bounds."""
+    """Drop these variables and their bounds."""
     found = [name for name in names if name in dataset.variables]
     bounds = [str(dataset.variables[name].attrs.get("bounds")) for name in found]
     return dataset.drop_vars([*found, *bounds], errors="ignore")
@@ -125,13 +119,14 @@ def _is_sound(name: Hashable, clock: xr.Variable) -> bool:
 
 
 def _time_axis(dataset: xr.Dataset, clocks: dict[Hashable, xr.Variable]) -> Hashable | None:
-    """Failing one that shows it, a solver's steps, or an axis along which a clock runs."""
+    """Return the time axis, or else a solver's steps, or an axis along which a clock runs."""
     timed = [dim for dim in dataset.dims if is_time(dataset, dim)]
-    timed += [dim for dim in dataset.dims if str(dim).lower() in LEAD_NAMES]
+    timed += named(dataset.dims, LEAD_NAMES)
     if not timed and not hint(dataset, "settled"):
         along = [x.dims[0] for name, x in clocks.items() if x.ndim == 1 and _is_named(name, x)]
         wide = {dim for x in dataset.data_vars.values() if x.ndim > 1 for dim in x.dims}
-        timed += [dim for dim in along if dim in wide and not has_meaning(dataset, dim)]
+        wide -= set(named(wide, RUN_NAMES | axes.CHANNEL_NAMES))
+        timed += [x for x in along if x in wide and axes.space_rank(dataset, str(x)) is None]
     return next(iter(timed), None)
 
 

@@ -1,4 +1,4 @@
-"""Which files belong together: split by time, by variable or by run."""
+"""Decide which files belong together, whether they are split by time, variable or run."""
 
 import itertools
 from collections import defaultdict
@@ -10,31 +10,25 @@ import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError
-from eddycast.io.axes import CASE_NAMES
-from eddycast.io.concat import (
-    NUMBER,
-    Piece,
-    differing_constants,
-    in_sequence,
-    merged,
-    shared_frames,
-)
+from eddycast.io import concat
+from eddycast.io.axes import CASE_NAMES, named
+from eddycast.io.concat import NUMBER, Piece, differing_constants, shared_frames
+from eddycast.io.domains import require_one_domain
 from eddycast.io.formats.arrays import NAMELESS
 from eddycast.io.paths import natural_key
-from eddycast.io.places import require_one_place
 
 # A restart's repeated frames may be off by this share of the change in one step.
 RESTART_TOLERANCE = 0.1
 
 
 def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> list[Piece]:
-    """One piece for each run, or set of runs, that has all the variables.
+    """Return one piece for each run, or set of runs, with all its variables.
 
     Without `need_times`, snapshots that have no time label are separate runs.
     """
     if len(pieces) == 1:
         return list(pieces)
-    require_one_place(pieces)
+    require_one_domain(pieces)
     by_fields = defaultdict(list)
     for piece in _named_apart(pieces, split):
         by_fields[piece.fields].append(piece)
@@ -55,7 +49,7 @@ def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> lis
                 f"{column[0].name}: its variables are in {len(column)} runs, and others in "
                 f"{count}; give every run every variable"
             )
-    return [merged(row, count > 1) for row in zip(*columns, strict=True)]
+    return [concat.merge_variables(row, count > 1) for row in zip(*columns, strict=True)]
 
 
 def _named_apart(pieces: Sequence[Piece], split: str | None) -> Sequence[Piece]:
@@ -82,8 +76,8 @@ def _runs(pieces: list[Piece], split: str | None, need_times: bool) -> list[Piec
         return pieces
     if any(piece.times is None for piece in pieces):
         if split == "time":
-            return [in_sequence(sorted(pieces, key=lambda piece: natural_key(piece.name)))]
-        if need_times and not pieces[0].time_dim and not _has_runs(pieces[0]):
+            return [concat.along_time(sorted(pieces, key=lambda piece: natural_key(piece.name)))]
+        if need_times and not pieces[0].time_dim and not named(pieces[0].dataset.dims, CASE_NAMES):
             raise InputError(
                 f"{pieces[0].name} and the other files have no time; "
                 "pass --split time if they are one run in order, or else --split run"
@@ -92,7 +86,7 @@ def _runs(pieces: list[Piece], split: str | None, need_times: bool) -> list[Piec
     # Forecasts from different starts are different runs, unless each start gives only one frame.
     starts = [piece.start for piece in pieces]
     are_forecasts = any("start_time" in piece.dataset.coords for piece in pieces) and (
-        len(set(starts)) < len(starts) or any(_clock(piece).size > 1 for piece in pieces)
+        len(set(starts)) < len(starts) or any(piece.clock.size > 1 for piece in pieces)
     )
     # Try all files as one run, then those whose names differ in one number only.
     for place in (None, -1, -2, -3):
@@ -101,18 +95,14 @@ def _runs(pieces: list[Piece], split: str | None, need_times: bool) -> list[Piec
             start = piece.start if are_forecasts else None
             groups[piece.run_labels, start, _without_number(piece.name, place)].append(piece)
         if len(groups) < len(pieces):
-            ordered = [sorted(group, key=_first_time) for group in groups.values()]
+            ordered = [sorted(group, key=lambda x: x.clock.min()) for group in groups.values()]
             if all(_follow_on(group, split == "time") for group in ordered):
                 if split != "time":
                     ordered = [run for group in ordered for run in _split_by_parameters(group)]
-                return [in_sequence(group) for group in ordered]
+                return [concat.along_time(group) for group in ordered]
     if split == "time":
         raise InputError(f"{pieces[0].name} and the other files overlap in time; drop --split")
     return pieces
-
-
-def _has_runs(piece: Piece) -> bool:
-    return any(str(dim).lower() in CASE_NAMES for dim in piece.dataset.dims)
 
 
 def _without_number(name: str, place: int | None) -> str:
@@ -124,20 +114,11 @@ def _without_number(name: str, place: int | None) -> str:
     return name[: numbers[place].start()] + name[numbers[place].end() :]
 
 
-def _clock(piece: Piece) -> np.ndarray:
-    assert piece.times is not None
-    return np.ravel(piece.times.absolute)
-
-
-def _first_time(piece: Piece) -> float:
-    return _clock(piece).min()
-
-
 def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
-    """Whether each piece starts where the last one ends, perhaps by repeating its last frames."""
-    steps = np.concatenate([np.diff(np.sort(_clock(piece))) for piece in pieces])
+    """Say whether each piece starts where the last ends, perhaps repeating its last frames."""
+    steps = np.concatenate([np.diff(np.sort(piece.clock)) for piece in pieces])
     for before, after in itertools.pairwise(pieces):
-        gap = _first_time(after) - _clock(before).max()
+        gap = after.clock.min() - before.clock.max()
         if (gap <= 0 or shared_frames(before, after).size) and not _repeats(before, after):
             return False
         # Among even steps a long gap is plain to see. Among uneven ones it would be learned.
@@ -149,8 +130,8 @@ def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
 def _split_by_parameters(pieces: list[Piece]) -> list[list[Piece]]:
     """Start a new run wherever a number changes, if it changes across a gap in time."""
     pairs = list(itertools.pairwise(pieces))
-    gaps = np.array([_first_time(after) - _clock(before).max() for before, after in pairs])
-    steps = np.concatenate([np.diff(np.sort(_clock(piece))) for piece in pieces])
+    gaps = np.array([after.clock.min() - before.clock.max() for before, after in pairs])
+    steps = np.concatenate([np.diff(np.sort(piece.clock)) for piece in pieces])
     if not pairs or not (apart := gaps > 1.5 * np.median(steps if steps.size else gaps)).any():
         return [pieces]
     changes = [differing_constants(*pair) for pair in pairs]
@@ -163,9 +144,9 @@ def _split_by_parameters(pieces: list[Piece]) -> list[list[Piece]]:
 
 
 def _repeats(before: Piece, after: Piece) -> bool:
-    """Whether `after` is a restart of `before`: they agree where they begin and end to overlap."""
-    shared, ours = shared_frames(before, after), _clock(before)
-    overlap = (_clock(after) <= ours.max()).sum()
+    """Say whether `after` restarts `before`: they agree at both ends of their overlap."""
+    shared, ours = shared_frames(before, after), before.clock
+    overlap = (after.clock <= ours.max()).sum()
     if len(shared) < max(1, overlap) or before.fields != after.fields:
         return False
     earlier = np.flatnonzero(ours < ours[shared[0, 0]])
@@ -187,5 +168,5 @@ def _repeats(before: Piece, after: Piece) -> bool:
 
 
 def _distance(a: xr.Variable, b: xr.Variable) -> float:
-    """Over the cells that both have."""
+    """Return the Euclidean distance over the cells that both have."""
     return float(np.sqrt(np.nansum((a.astype(float) - b.astype(float)).values ** 2)))

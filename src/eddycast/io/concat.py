@@ -1,8 +1,8 @@
-"""The dataset of one file, and the ways to join several without reading them."""
+"""Join the datasets of several files along runs, times or variables, without reading them."""
 
 import itertools
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -14,15 +14,8 @@ import xarray as xr
 
 from eddycast.core.errors import InputError, about
 from eddycast.core.units import same_units
-from eddycast.io.axes import (
-    CASE_NAMES,
-    MEMBER_NAMES,
-    RUN_NAMES,
-    default_fields,
-    is_dated,
-    is_time,
-    numeric_variables,
-)
+from eddycast.io import axes
+from eddycast.io.axes import CASE_NAMES, MEMBER_NAMES, RUN_NAMES, is_dated, is_time, named
 from eddycast.io.formats.lazy import joined
 from eddycast.io.parameters import is_label
 from eddycast.io.timeline import Timeline
@@ -33,6 +26,8 @@ HAS_FRAME = "has_frame"
 
 @dataclass(frozen=True)
 class Piece:
+    """A piece is the lazy dataset of a file or of several joined, with its name for messages."""
+
     name: str
     dataset: xr.Dataset
 
@@ -49,8 +44,14 @@ class Piece:
             return Timeline.of(self.dataset[label])
 
     @cached_property
+    def clock(self) -> np.ndarray:
+        """These are the times in one row, in units that are the same for all files."""
+        assert self.times is not None
+        return np.ravel(self.times.absolute)
+
+    @cached_property
     def valid_times(self) -> Timeline | None:
-        """The `times`, or failing those `(case, time)` if each case has its own."""
+        """These are the `times`, or failing those `(case, time)` if each case has its own."""
         clock = self.dataset.variables.get("valid_time")
         if self.times is not None or clock is None or clock.dims[1:] != (self.time_dim,):
             return self.times
@@ -59,17 +60,17 @@ class Piece:
 
     @cached_property
     def start(self) -> float | None:
-        """When the forecast began, if it has one start. A lone analysis is its own start."""
+        """This is when the forecast began, if it has one start. A lone analysis is its own."""
         if "start_time" in self.dataset.coords:
             starts = Timeline.of(self.dataset["start_time"]).absolute
             return None if starts.ndim else round(float(starts), 3)
         is_lone = self.times is not None and self.times.values.size == 1
-        return round(self.times.absolute.item(), 3) if self.times and is_lone else None
+        return round(self.clock.item(), 3) if is_lone else None
 
     @cached_property
     def fields(self) -> frozenset[str]:
         with about(self.name):
-            return frozenset(default_fields(self.dataset))
+            return frozenset(axes.default_fields(self.dataset))
 
     @cached_property
     def constants(self) -> dict[str, bytes]:
@@ -88,58 +89,48 @@ class Piece:
 
     @property
     def run_labels(self) -> str:
-        """Equal for the pieces of one run: its own coordinates and constants."""
-        found = {
-            name: variable.values.tolist()
-            for name, variable in self.dataset.variables.items()
-            if str(name).lower() in RUN_NAMES
-        }
+        """The files of one run agree in this text, which holds their run labels and sizes."""
+        variables = self.dataset.variables
+        found = {name: variables[name].values.tolist() for name in named(variables, RUN_NAMES)}
         return repr((found, {k: n for k, n in self.dataset.sizes.items() if k != self.time_dim}))
 
 
-def stacked(pieces: Sequence[Piece]) -> Piece:
-    """Runs with as many frames as the cases of one dataset, or as its members if they say so."""
+def along_runs(pieces: Sequence[Piece]) -> Piece:
+    """Stack runs of one length as the cases of one dataset, or as its members if they say so."""
     first = pieces[0]
     if len(pieces) == 1:
         return first
     dim = _run_axis(pieces)
     # Members have the same times, so those of the first file's cases serve all.
-    has_cases = any(str(x).lower() in CASE_NAMES for x in first.dataset.dims if x != dim)
+    has_cases = set(named(first.dataset.dims, CASE_NAMES)) - {dim}
     clocks = {} if has_cases else _clocks_by_run(pieces, dim)
     spent = [*clocks, *([first.time_dim or "time"] if "valid_time" in clocks else [])]
-    pieces = [replace(x, dataset=x.dataset.drop_vars(spent, errors="ignore")) for x in pieces]
-    shared = set.intersection(*(set(_numbers(x.dataset.attrs)) for x in pieces))
+    parts = [x.dataset.drop_vars(spent, errors="ignore") for x in pieces]
+    shared = set.intersection(*(set(_numbers(part.attrs)) for part in parts))
     numbers = [key for key in first.dataset.attrs if key in shared and key not in first.dataset]
-    parts = [
-        replace(x, dataset=x.dataset.assign_coords({key: x.dataset.attrs[key] for key in numbers}))
-        for x in pieces
-    ]
+    for part in parts:
+        part.coords.update({key: ((), part.attrs[key], {"from_attribute": 1}) for key in numbers})
     per_run = [
         name
-        for name, variable in parts[0].dataset.variables.items()
+        for name, variable in parts[0].variables.items()
         if name not in (dim, "time", "start_time")
         and not is_dated(variable)
         and (
             variable.dtype.kind in "biuf"
             if name in first.dataset.data_vars
-            else (dim in variable.dims or not variable.ndim)
-            and all(name in x.dataset.variables for x in parts)
+            else (dim in variable.dims or not variable.ndim) and all(name in x for x in parts)
         )
     ]
-    for index, part in enumerate(parts):
-        size = part.dataset.sizes.get(dim, 1)
-        lone = [name for name in per_run if size > 1 and dim not in part.dataset[name].dims]
-        repeated = {name: joined([part.dataset[name].variable] * size, dim) for name in lone}
-        parts[index] = replace(part, dataset=part.dataset.assign(repeated))
-    whole = _joined(parts, dim, per_run)
-    marked = {key: whole.dataset.variables[key].copy(deep=False) for key in numbers}
-    for variable in marked.values():
-        variable.attrs = {"from_attribute": 1}
-    return Piece(whole.name, whole.dataset.assign_coords(marked | clocks))
+    for part in parts:
+        size = part.sizes.get(dim, 1)
+        lone = [name for name in per_run if size > 1 and dim not in part[name].dims]
+        part.update({name: joined([part[name].variable] * size, dim) for name in lone})
+    result = _joined([Piece(x.name, y) for x, y in zip(pieces, parts, strict=True)], dim, per_run)
+    return Piece(result.name, result.dataset.assign_coords(clocks))
 
 
-def unstacked(piece: Piece) -> list[Piece]:
-    """The runs that `open` padded to one length, as they were. Neighbours alike stay together."""
+def split_padded(piece: Piece) -> list[Piece]:
+    """Restore the runs that `open` padded to one length. Like neighbours stay together."""
     dataset, time = piece.dataset, piece.time_dim
     present = dataset.coords.variables.get(HAS_FRAME)
     if present is None or present.dims[-1:] != (time,) or present.ndim > 2:
@@ -163,14 +154,13 @@ def unstacked(piece: Piece) -> list[Piece]:
 def _run_axis(pieces: Sequence[Piece]) -> str:
     """Files that differ in their member's number, and not in their times, are members."""
     first = pieces[0].dataset
-    axes = [str(dim) for dim in first.dims if str(dim).lower() in MEMBER_NAMES]
-    for name in axes or [str(name) for name in first.coords if str(name).lower() in MEMBER_NAMES]:
+    for name in named(first.dims, MEMBER_NAMES) or named(first.coords, MEMBER_NAMES):
         numbers = {str(x.dataset.coords[name].values) for x in pieces if name in x.dataset.coords}
         if len(numbers) == len(pieces) and all(
             x.dataset[name].size == 1 and _same_times(pieces[0], x) for x in pieces
         ):
             return name
-    return next((str(dim) for dim in first.dims if str(dim).lower() in CASE_NAMES), "case")
+    return next(iter(named(first.dims, CASE_NAMES)), "case")
 
 
 def _same_times(first: Piece, other: Piece) -> bool:
@@ -181,7 +171,7 @@ def _same_times(first: Piece, other: Piece) -> bool:
 
 
 def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
-    """`start_time` and `valid_time` for all runs, in the units of the first, where they need it."""
+    """Return `start_time` and `valid_time` where runs need them, in the first run's units."""
     first = pieces[0]
     times, clocks = first.valid_times, {}
     rows, starts = [], []
@@ -209,13 +199,9 @@ def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
         values = labels if first.time_dim else labels[:, 0]
         clocks["valid_time"] = xr.Variable(dims, values, times.attrs)
     if len(starts) == len(pieces) and dim.lower() in CASE_NAMES:
-        clocks["start_time"] = xr.Variable.concat(starts, dim)
-        clocks["start_time"].attrs = _units_of(times)
+        began = xr.Variable.concat(starts, dim)
+        clocks["start_time"] = times.at(began.values).encoded(began.dims)
     return clocks
-
-
-def _units_of(times: Timeline) -> dict[str, str]:
-    return {key: times.attrs[key] for key in ("units", "calendar") if key in times.attrs}
 
 
 def _numbers(attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -227,10 +213,8 @@ def differing_constants(first: Piece, other: Piece) -> set[str]:
 
 
 def shared_frames(before: Piece, after: Piece) -> np.ndarray:
-    """`(frame, 2)`: where each has the times that both have, to rounding, in order of time."""
-    assert before.times is not None
-    assert after.times is not None
-    ours, theirs = np.ravel(before.times.absolute), np.ravel(after.times.absolute)
+    """Return `(frame, 2)`: where each has the times that both have, to rounding, in order."""
+    ours, theirs = before.clock, after.clock
     if min(len(ours), len(theirs)) < 2 or theirs.min() - ours.max() > np.ptp(ours) / len(ours) / 2:
         return np.empty((0, 2), int)
     our_order, their_order = np.argsort(ours), np.argsort(theirs)
@@ -238,24 +222,24 @@ def shared_frames(before: Piece, after: Piece) -> np.ndarray:
     return np.column_stack([our_order[found], their_order])[found >= 0]
 
 
-def in_sequence(pieces: Sequence[Piece]) -> Piece:
+def along_time(pieces: Sequence[Piece]) -> Piece:
     first = pieces[0]
     if len(pieces) == 1:
         return first
     dim = first.time_dim or "time"
     timed = [
         name
-        for name, variable in numeric_variables(first.dataset).items()
+        for name, variable in axes.numeric_variables(first.dataset).items()
         if (dim in variable.dims if first.time_dim else name in first.fields)
     ]
-    whole = _joined(pieces, dim, timed)
+    result = _joined(pieces, dim, timed)
     # No file is given the numbers of another. Snapshots are many, so only the last is opened.
     others = pieces[1:] if first.frames > 1 else pieces[-1:]
     varying = {name for piece in others for name in differing_constants(first, piece)}
-    whole = replace(whole, dataset=whole.dataset.drop_vars(varying, errors="ignore"))
-    whole.dataset.attrs = {k: x for k, x in whole.dataset.attrs.items() if k not in varying}
+    result = replace(result, dataset=result.dataset.drop_vars(varying, errors="ignore"))
+    result.dataset.attrs = {k: x for k, x in result.dataset.attrs.items() if k not in varying}
     if first.times is None or any(piece.times is None for piece in pieces):
-        return whole
+        return result
     labels, starts, fresh = [], [], []
     for piece, following in itertools.zip_longest(pieces, pieces[1:]):
         assert piece.times is not None
@@ -275,9 +259,9 @@ def in_sequence(pieces: Sequence[Piece]) -> Piece:
     coords = {dim: xr.Variable(dim, values, first.times.attrs)}
     began = np.concatenate(starts)[kept]
     if (began != values).any():
-        start_time = xr.Variable(dim, began, _units_of(first.times))
+        start_time = first.times.at(began).encoded([dim])
         coords["start_time"] = start_time[0] if (began == began[0]).all() else start_time
-    return replace(whole, dataset=whole.dataset.isel({dim: kept}).assign_coords(coords))
+    return replace(result, dataset=result.dataset.isel({dim: kept}).assign_coords(coords))
 
 
 def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece:
@@ -293,15 +277,15 @@ def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece
     variables = {name: joined([x.dataset.variables[name] for x in pieces], dim) for name in names}
     rest = first.dataset.drop_dims(dim, errors="ignore").drop_vars(dim, errors="ignore")
     labels = [name for name in variables if name in first.dataset.coords]
-    whole = rest.assign(variables).set_coords(labels)
-    return Piece(f"{first.name} and {len(pieces) - 1} more", whole)
+    dataset = rest.assign(variables).set_coords(labels)
+    return Piece(f"{first.name} and {len(pieces) - 1} more", dataset)
 
 
 def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
     for dim in first.dataset.sizes.keys() & other.dataset.sizes.keys() - {apart}:
         if is_time(first.dataset, dim) and first.dataset.sizes[dim] == other.dataset.sizes[dim]:
             continue
-        ours, theirs = (_points(x.dataset, dim) for x in (first, other))
+        ours, theirs = first.dataset[dim].values, other.dataset[dim].values
         if ours.shape != theirs.shape or not (
             np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
             or (ours.dtype.kind == "f" and np.allclose(ours, theirs, 0, 1e-6 * np.abs(ours).max()))
@@ -309,13 +293,8 @@ def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
             raise InputError(f"{other.name}: its {dim} axis differs from that of {first.name}")
 
 
-def _points(dataset: xr.Dataset, dim: Hashable) -> np.ndarray:
-    labels = dataset.variables.get(dim)
-    return np.arange(dataset.sizes[dim]) if labels is None else labels.values
-
-
-def merged(pieces: Sequence[Piece], check_names: bool) -> Piece:
-    """The variables of all `pieces`, at the times that all have."""
+def merge_variables(pieces: Sequence[Piece], check_names: bool) -> Piece:
+    """Merge the variables of all `pieces`, at the times that all have."""
     timed = [piece for piece in pieces if piece.time_dim]
     first = (timed or pieces)[0]
     numbers = {tuple(NUMBER.findall(Path(piece.name).stem)[-1:]) for piece in timed}

@@ -1,4 +1,4 @@
-"""Names for axes that a file leaves nameless or unclear, from --dims or from its own vectors."""
+"""Name the axes that a file leaves nameless or unclear, from --dims or the file's own vectors."""
 
 import itertools
 import re
@@ -8,14 +8,7 @@ import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.io import axes
-from eddycast.io.axes import (
-    CHANNEL_NAMES,
-    LEAD_NAMES,
-    RUN_NAMES,
-    SPACE_NAMES,
-    TIME_NAMES,
-    numeric_variables,
-)
+from eddycast.io.axes import CHANNEL_NAMES, LEAD_NAMES, RUN_NAMES, SPACE_NAMES, TIME_NAMES, named
 from eddycast.io.clocks import with_clock, with_dates
 from eddycast.io.forecasts import at_valid_times, with_members
 from eddycast.io.formats.lazy import UNNAMED
@@ -32,20 +25,20 @@ def with_named_axes(
     remembered: Sequence[str] | None = None,
     space: Sequence[str] = (),
 ) -> xr.Dataset:
-    """`dataset` with a meaningful name for each axis, and its times as labels.
+    """Give each axis a meaningful name, and the time axis its labels.
 
     `dims` must fit. Where the file leaves its axes open, a model's `remembered` dims serve if
     they fit, and a lone frame has the model's `space`.
     """
-    numeric = numeric_variables(dataset)
+    numeric = axes.numeric_variables(dataset)
     if not numeric or hint(dataset, "format") or hint(dataset, "settled"):
         return _labelled(dataset)
     chosen = [name for name in wanted or () if name in numeric] or list(numeric)
     name = max(chosen, key=lambda name: (numeric[name].ndim, numeric[name].size))
     field = numeric[name]
     nameless = any(_is_nameless(dim) for dim in field.dims)
-    if dims is None and nameless:
-        dims = _from_vectors(dataset, field)
+    if dims is None and nameless and all(matched := _matched(dataset, field)):
+        dims = matched
     if dims is None and remembered:
         dims = _recalled(remembered, dataset, field, wanted, space)
     if dims is None and nameless and len(space) == field.ndim:
@@ -66,7 +59,7 @@ def with_named_axes(
 
 def point_dims(dataset: xr.Dataset) -> Sequence[str] | None:
     """A lone nameless vector or matrix holds points, one a row."""
-    arrays = list(numeric_variables(dataset).values())
+    arrays = list(axes.numeric_variables(dataset).values())
     if len(arrays) == 1 and arrays[0].ndim <= 2 and all(map(_is_nameless, arrays[0].dims)):
         return ("sample", "channel")[: arrays[0].ndim]
     return None
@@ -87,7 +80,7 @@ def _recalled(
     wanted: Sequence[str] | None,
     space: Sequence[str],
 ) -> Sequence[str] | None:
-    """A model's `dims`, if they fit the field.
+    """Return a model's `dims`, if they fit the field.
 
     They rename an axis with a known meaning only if the file cannot serve the model as it stands.
     """
@@ -96,11 +89,8 @@ def _recalled(
     own_space = {
         dim for dim in own if dim.lower() not in leading | CHANNEL_NAMES and field.sizes[dim] > 1
     }
-    lacks_channels = (
-        any(dim.lower() in CHANNEL_NAMES for dim in dims)
-        and not any(dim.lower() in CHANNEL_NAMES for dim in own)
-        and not any(name in dataset.variables for name in wanted or ())
-    )
+    has_channels = named(own, CHANNEL_NAMES) or any(name in dataset for name in wanted or ())
+    lacks_channels = bool(named(dims, CHANNEL_NAMES)) and not has_channels
     misfits = bool(space) and (own_space != set(space) or lacks_channels)
     if misfits and len(dims) > len(own) and not any(map(_is_nameless, own)):
         dims = [dim for dim in dims if dim in own or dim.lower() not in leading]  # a part of it
@@ -117,33 +107,19 @@ def _recalled(
     return dims if len(dims) == len(own) and all(map(may_rename, own, dims)) else None
 
 
-def _vectors(dataset: xr.Dataset) -> dict[str, int]:
-    """The lengths of the vectors that are named like an axis."""
-    return {
-        str(name): variable.size
-        for name, variable in dataset.variables.items()
-        if variable.ndim == 1 and str(name).lower() in AXIS_NAMES
-    }
-
-
-def _matched(dataset: xr.Dataset, field: xr.Variable) -> list[str | None]:
-    """Each axis's own name, or that of the one vector that fits it and no other."""
-    vectors = _vectors(dataset)
-    found: list[str | None] = []
+def _matched(dataset: xr.Dataset, field: xr.Variable) -> list[str]:
+    """Return each axis's own name, or that of the one vector that fits only it, or else ''."""
+    vectors = {x: dataset.variables[x].shape for x in named(dataset.variables, AXIS_NAMES)}
+    found = []
     for dim, size in field.sizes.items():
-        fitting = [name for name, length in vectors.items() if length == size]
+        fitting = [name for name, shape in vectors.items() if shape == (size,)]
         certain = len(fitting) == 1 and field.shape.count(size) == 1
-        found.append(str(dim) if not _is_nameless(dim) else fitting[0] if certain else None)
+        found.append(str(dim) if not _is_nameless(dim) else fitting[0] if certain else "")
     return found
 
 
-def _from_vectors(dataset: xr.Dataset, field: xr.Variable) -> list[str] | None:
-    found = [name for name in _matched(dataset, field) if name]
-    return found if len(found) == field.ndim else None
-
-
 def _suggestions(dataset: xr.Dataset, field: xr.Variable) -> str:
-    """The likeliest readings, for the user to choose from."""
+    """Spell out the likeliest values of --dims, for the user to choose from."""
     matched, shape = _matched(dataset, field), field.shape
     readings = [
         [*runs, "time", *before, *space, *after]
@@ -153,24 +129,23 @@ def _suggestions(dataset: xr.Dataset, field: xr.Variable) -> str:
     ]
     readings += [[*space, "time"] for space in (["y", "x"], ["z", "y", "x"], ["x"])]
 
-    def plausible(dim: str, size: int, name: str | None) -> bool:
+    def plausible(dim: str, size: int, name: str) -> bool:
         if name:
             return (name.lower() in TIME_NAMES) == (dim == "time") and dim != "channel"
         return size <= 6 if dim == "channel" else size > 3 or dim not in "zyx"
 
     fitting = [x for x in readings if len(x) == len(shape)]
     likely = [x for x in fitting if all(map(plausible, x, shape, matched))] or fitting
-    texts = [
-        ",".join(
-            dim if dim == "time" else name or dim for name, dim in zip(matched, x, strict=True)
-        )
-        for x in likely
-    ]
-    shown = list(dict.fromkeys(texts))[:2]
+
+    def spelled(reading: list[str]) -> str:
+        pairs = zip(matched, reading, strict=True)
+        return ",".join(dim if dim == "time" else name or dim for name, dim in pairs)
+
+    shown = list(dict.fromkeys(map(spelled, likely)))[:2]
     # A file may also hold one frame, with its variables along an axis.
     for frame in (["channel", *"zyx"[4 - len(shape) :]], [*"zyx"[4 - len(shape) :], "channel"]):
         if len(frame) == len(shape) > 2 and all(map(plausible, frame, shape, matched)):
-            shown.append(",".join(name or dim for name, dim in zip(matched, frame, strict=True)))
+            shown.append(spelled(frame))
     options = " or ".join(f"--dims {text}" for text in shown)
     return f"{options or '--dims'}, naming each axis in order"
 
@@ -199,7 +174,7 @@ def _labels(name: str, dim: str) -> bool:
 
 
 def _dims_by_shape(name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> Sequence[str]:
-    """The dimensions of another array in the file, where its name or shape leaves one choice."""
+    """Return the dimensions of another array, if its name or shape leaves one choice."""
     fitting = [
         dims
         for dims in itertools.combinations(sizes, len(shape))
@@ -211,11 +186,11 @@ def _dims_by_shape(name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> 
 
 
 def by_channel(dataset: xr.Dataset) -> xr.Dataset:
-    """One variable for each channel."""
+    """Split each variable with a channel axis into one variable a channel."""
     for dim in list(dataset.dims):
         labelled = dim in dataset.coords and dataset[dim].dtype.kind in "OSU"
         labelled = labelled and not axes.is_time(dataset, dim)
-        if str(dim).lower() in RUN_NAMES or not (str(dim).lower() in CHANNEL_NAMES or labelled):
+        if named([dim], RUN_NAMES) or not (named([dim], CHANNEL_NAMES) or labelled):
             continue
         if dataset.sizes[dim] > 1024:
             raise InputError(f"{dim!r} has over 1,024 channels; check --dims")

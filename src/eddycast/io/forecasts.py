@@ -1,4 +1,4 @@
-"""Forecast files, with reference and lead times, in the layout of eddycast's own ensembles."""
+"""Lay forecast files, with reference and lead times, out like eddycast's own ensembles."""
 
 from collections.abc import Hashable
 
@@ -12,6 +12,7 @@ from eddycast.io.axes import (
     MEMBER_NAMES,
     is_dated,
     is_time,
+    named,
     standard_name,
 )
 from eddycast.io.clocks import best_of, clocks_in, is_reference, without
@@ -20,7 +21,7 @@ from eddycast.io.timeline import Timeline
 
 def with_members(dataset: xr.Dataset) -> xr.Dataset:
     """An axis whose labels are CF realizations is called `member`."""
-    if any(str(dim).lower() in MEMBER_NAMES for dim in dataset.dims):
+    if named(dataset.dims, MEMBER_NAMES):
         return dataset
     for variable in dataset.variables.values():
         if variable.ndim == 1 and standard_name(variable) == "realization":
@@ -84,8 +85,7 @@ def _by_lead(dataset: xr.Dataset, axis: Hashable, timed: list[Hashable]) -> xr.D
     dataset = without(dataset, [axis, *timed, *clocks])
     names = {axis: "time"}
     if cases and str(cases[0]).lower() not in CASE_NAMES:
-        is_members = str(cases[0]).lower() in MEMBER_NAMES
-        if is_members or any(str(dim).lower() in CASE_NAMES for dim in dataset.dims):
+        if named(cases[:1], MEMBER_NAMES) or named(dataset.dims, CASE_NAMES):
             raise InputError(f"its forecasts differ in {origin} and in their run; select one run")
         names[cases[0]] = "case"
         cases = ["case"]
@@ -93,7 +93,7 @@ def _by_lead(dataset: xr.Dataset, axis: Hashable, timed: list[Hashable]) -> xr.D
         dataset = dataset.rename_dims({old: new}) if old != new else dataset
     label = "valid_time" if cases else "time"
     return dataset.assign_coords(
-        {label: _labels(valid, (*cases, "time")), "start_time": _labels(valid.at(starts), cases)}
+        {label: valid.encoded((*cases, "time")), "start_time": valid.at(starts).encoded(cases)}
     )
 
 
@@ -118,20 +118,18 @@ def _as_record(dataset: xr.Dataset, name: Hashable, axis: Hashable | None) -> xr
         valid = valid.at(valid.values + _durations(lead, valid, name))
     else:
         return dataset
-    coords = {axis or "time": _labels(valid, dims)}
+    coords = {axis or "time": valid.encoded(dims)}
     # A climate model's record also counts from its first day, but it is no forecast.
-    is_ensemble = any(str(dim).lower() in MEMBER_NAMES for dim in dataset.dims)
-    if lead.values.any() and (is_ensemble or not lead.values.ndim):
+    if lead.values.any() and (named(dataset.dims, MEMBER_NAMES) or not lead.values.ndim):
         starts = valid.values - _durations(lead, valid, name)
         is_fixed = lead.values.ndim and np.allclose(starts, starts[0], rtol=1e-12, atol=1e-6)
-        coords["start_time"] = (
-            _labels(valid.at(starts[0]), ()) if is_fixed else _labels(valid.at(starts), dims)
-        )
+        start_time = valid.at(starts).encoded(dims)
+        coords["start_time"] = start_time[0] if is_fixed else start_time
     return without(dataset, [name, *clocks]).assign_coords(coords)
 
 
 def _durations(lead: Timeline, times: Timeline, name: Hashable) -> np.ndarray:
-    """The lead times in the units of `times`."""
+    """Return the lead times in the units of `times`."""
     if lead.units == times.units == "seconds":
         return lead.absolute / times.unit
     if lead.attrs.get("units", "") != times.attrs.get("units", "").partition(" since ")[0]:
@@ -139,8 +137,3 @@ def _durations(lead: Timeline, times: Timeline, name: Hashable) -> np.ndarray:
             f"its {name} cannot be added to its times; give {name} units such as hours"
         )
     return lead.values
-
-
-def _labels(times: Timeline, dims: tuple[Hashable, ...] | list[Hashable]) -> xr.Variable:
-    attrs = {key: times.attrs[key] for key in ("units", "calendar") if key in times.attrs}
-    return xr.Variable(dims, times.values, attrs)

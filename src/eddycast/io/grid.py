@@ -1,4 +1,4 @@
-"""The layout of a dataset: its axes, which of them wrap around, and its declared symmetries."""
+"""Read the layout of a dataset: its axes, which of them wrap around, and what it declares."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -40,7 +40,7 @@ def read_layout(
 
 
 def aligned(dataset: xr.Dataset, like: Iterable[Axis], crop: bool) -> xr.Dataset:
-    """`dataset` at the points of `like`, along each axis on which it has them all.
+    """Return `dataset` at the points of `like`, along each axis on which it has them all.
 
     They may come in another order, and a period apart. With `crop` there may be more.
     """
@@ -66,7 +66,7 @@ def aligned(dataset: xr.Dataset, like: Iterable[Axis], crop: bool) -> xr.Dataset
 
 
 def ordered_like(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
-    """`dataset` in the order of `first`, along each axis that is flipped or rolled between them."""
+    """Put `dataset` in the order of `first`, along each axis that is flipped or rolled."""
     differing = [
         _axis(first, str(dim), None)
         for dim, points in first.variables.items()
@@ -109,7 +109,7 @@ def _spans_its_period(values: np.ndarray | None, attrs: Mapping[str, str | float
 def _declared_symmetries(
     dataset: xr.Dataset, fields: Sequence[str], axes: Mapping[str, Axis]
 ) -> list[Symmetry]:
-    """The file's symmetries, less those that cropping it or changing its fields has taken away."""
+    """Return the file's symmetries, less those that a crop or other fields have taken away."""
     declared = [Symmetry.from_text(text) for text in listed_in(dataset, "symmetries")]
     covered = listed_in(dataset, "symmetry_fields")
     # Nothing says whether a field that was added or renamed changes sign in a mirror.
@@ -129,15 +129,13 @@ def _declared_constraints(
     dataset: xr.Dataset, fields: Sequence[str], axes: Mapping[str, Axis]
 ) -> dict[str, tuple[str, ...]]:
     """Conservation and zero divergence hold only on the grid that they were declared for."""
-    laws = {law: listed_in(dataset, law) for law in CONSTRAINTS}
-    if listed_in(dataset, "constraint_shape") not in (
-        [],
-        [str(axis.size) for axis in axes.values()],
-    ):
-        laws |= {"conserved": [], "divergence_free": []}
-    for law in ("divergence_free", "gas"):  # each needs all of its fields
-        laws[law] = laws[law] if set(laws[law]) <= set(fields) else []
-    return {law: tuple(name for name in names if name in fields) for law, names in laws.items()}
+    declared = {key: listed_in(dataset, key) for key in CONSTRAINTS}
+    shape = [str(axis.size) for axis in axes.values()]
+    if listed_in(dataset, "constraint_shape") not in ([], shape):
+        declared |= {"conserved": [], "divergence_free": []}
+    for key in ("divergence_free", "gas"):  # each needs all of its fields
+        declared[key] = declared[key] if set(declared[key]) <= set(fields) else []
+    return {key: tuple(name for name in names if name in fields) for key, names in declared.items()}
 
 
 def listed_in(dataset: xr.Dataset, attribute: str) -> list[str]:

@@ -1,6 +1,6 @@
-"""What a format knows about a dataset beyond its variables, carried in one attribute."""
+"""Carry what a format knows about a dataset, beyond its variables, in one attribute."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import xarray as xr
@@ -9,17 +9,22 @@ from eddycast.core.options import split_commas
 
 ATTRIBUTE = "eddycast_hints"
 STORED = {key: f"eddycast_{key}" for key in ("fields", "inputs", "static", "settled")}
-"""The hints that `open` hands on, each as an attribute that lists variables."""
+"""`open` hands these on, each as an attribute that lists variables."""
 
 
 def with_hints(dataset: xr.Dataset, **hints: Any) -> xr.Dataset:
-    """`format` names it; `fields`, `inputs` and `static` are defaults.
+    """Record what the format knows.
 
-    With `settled`, its dimensions need no `--dims`. `skipped` adds to what was left out, and why.
+    `format` names the format, and `fields`, `inputs` and `static` are defaults. With `settled`,
+    the dimensions need no `--dims`.
     """
-    if "skipped" in hints:
-        hints["skipped"] = (hint(dataset, "skipped") or {}) | dict(hints["skipped"])
     return dataset.assign_attrs({ATTRIBUTE: _hints(dataset) | hints})
+
+
+def with_skipped(dataset: xr.Dataset, reasons: Mapping[str, str]) -> xr.Dataset:
+    """Add to the record of what a reader has left out and why, which `inspect` shows."""
+    earlier = hint(dataset, "skipped") or {}
+    return with_hints(dataset, skipped=earlier | dict(reasons)) if reasons else dataset
 
 
 def hint(dataset: xr.Dataset, key: str) -> Any:
@@ -27,10 +32,6 @@ def hint(dataset: xr.Dataset, key: str) -> Any:
     if key in hints or STORED.get(key) not in dataset.attrs:
         return hints.get(key)
     return [name for name in split_commas(str(dataset.attrs[STORED[key]])) if name in dataset]
-
-
-def stored_hints(hints: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    return {STORED[key]: ", ".join(names) for key, names in hints.items()}
 
 
 def _hints(dataset: xr.Dataset) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Finished runs on disk, in a form that survives a kill at any moment.
+"""Keep finished runs on disk, in a form that survives a kill at any moment.
 
 An HDF5 file that is cut off while it is written may not open at all. So runs are first appended to
 a plain file, each with a checksum, and become the output only once they are all there.
@@ -18,7 +18,7 @@ CHECKSUM_BYTES = 4
 
 
 class Journal:
-    """The folder `OUTPUT.partial`, for runs of one shape from the job with this `fingerprint`."""
+    """The folder `OUTPUT.partial` holds runs of one shape, from the job with this fingerprint."""
 
     def __init__(self, output: Path, fingerprint: str, shape: tuple[int, ...]) -> None:
         self.folder = output.with_name(f"{output.name}.partial")
@@ -53,7 +53,7 @@ class Journal:
                     file.write(data + _checksum(data))
 
     def runs(self) -> Iterator[np.ndarray]:
-        """The stored runs, up to the first that is cut off or damaged."""
+        """Yield the stored runs, up to the first that is cut off or damaged."""
         if not self._path.exists():
             return
         with self._path.open("rb") as file:

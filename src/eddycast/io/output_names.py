@@ -1,4 +1,4 @@
-"""The names that an output can hold."""
+"""Check that an output can hold the names of its axes, fields and parameters."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ MOST_BYTES = 255
 
 
 def check_names(schema: Schema) -> None:
-    """Refuses a schema whose ensembles could not be written, and read back under the same names."""
+    """Refuse a schema whose ensembles could not be written and read back under the same names."""
     if schema.kind == "points":
         return
     labels = SAMPLE_LABELS if schema.is_unconditional else ENSEMBLE_LABELS

@@ -1,4 +1,4 @@
-"""The numbers that describe a whole run, such as a Reynolds number."""
+"""Find the numbers that describe a whole run, such as a Reynolds number."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ LABEL_WORDS = {"seed", "id", "index", "idx", "step", "iteration", "cycle", "time
 
 
 def values_of(series: Series, name: str) -> np.ndarray | None:
-    """`(case, member)`, from a variable or an attribute."""
+    """Return a parameter as `(case, member)`, from a variable or an attribute, or else None."""
     runs = [dim or f"absent {axis}" for axis, dim in enumerate(series.dims.leading[:2])]
     variable = series.dataset.variables.get(name)
     if variable is None:
@@ -31,7 +31,7 @@ def values_of(series: Series, name: str) -> np.ndarray | None:
 def choose_parameters(
     everything: Sequence[Series], wanted: Sequence[str] | None
 ) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-    """The parameters that vary, each `(run,)`, and those that do not.
+    """Return the parameters that vary, each `(run,)`, and those that do not.
 
     By default they are those that the file declares, and its variables with one value a run.
     """

@@ -1,4 +1,4 @@
-"""The files that a path, a glob or a folder stands for."""
+"""List the files that a path, a glob or a folder stands for."""
 
 import glob
 import os
@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from eddycast.core.errors import InputError
-from eddycast.core.files import PathLike
-from eddycast.io.formats import images, is_data, is_one_source, split_group
-from eddycast.io.formats.meshes import INDEX_SUFFIXES, MESH_SUFFIXES, VTK_SUFFIXES
-from eddycast.io.formats.stores import is_zarr
+from eddycast.core.files import PathLike, is_zarr
+from eddycast.io.formats import images, is_data, split_group
+from eddycast.io.formats.foam import is_foam_case
+from eddycast.io.formats.meshes import INDEX_SUFFIXES, MESH_SUFFIXES
+from eddycast.io.formats.snapshots import VTK_SUFFIXES
 
 MAX_FILES = 1_000_000
 # WRF's inputs and restarts lie among its outputs.
@@ -18,7 +19,7 @@ WRF_INPUTS = ("wrfinput", "wrfbdy", "wrfrst", "wrflowinp", "wrffdda", "met_em", 
 
 
 def natural_key(name: object) -> list[tuple[str, int]]:
-    """Sorts run_2 before run_10."""
+    """Return a key that sorts run_2 before run_10."""
     parts = re.findall(r"(\D*)(\d{0,30})", str(name))
     return [(text, int(number or -1)) for text, number in parts]
 
@@ -41,7 +42,7 @@ def expand(source: PathLike) -> list[Path]:
 
 
 def _within(path: Path, with_meshes: bool = True) -> Iterator[Path]:
-    if not path.is_dir() or is_one_source(path):
+    if not path.is_dir() or is_zarr(path) or is_foam_case(path):
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path} is not a file; name a file")
         if with_meshes or is_zarr(path):

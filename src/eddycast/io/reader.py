@@ -1,4 +1,4 @@
-"""From paths, xarray objects and arrays to Series."""
+"""Read paths, xarray objects and arrays as Series."""
 
 import math
 import os
@@ -16,20 +16,20 @@ from eddycast.core.limits import require_memory
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.axes import Dimensions, choose_fields, identify, widest
 from eddycast.io.combine import combine
-from eddycast.io.concat import Piece, stacked, unstacked
+from eddycast.io.concat import Piece, along_runs, split_padded
 from eddycast.io.dims import by_channel, point_dims, with_named_axes
 from eddycast.io.formats import images, open_path, split_group
 from eddycast.io.formats.arrays import NAMELESS, from_arrays
 from eddycast.io.formats.headers import require_sane_shape
 from eddycast.io.grid import aligned, ordered_like, read_layout
-from eddycast.io.hints import hint, with_hints
+from eddycast.io.hints import hint, with_skipped
 from eddycast.io.options import DataOptions, pick_frames
 from eddycast.io.paths import expand
 from eddycast.io.series import Series
 from eddycast.io.timeline import Timeline
 
 Source = PathLike | xr.Dataset | xr.DataArray | np.ndarray | Mapping[str, Any] | Sequence["Source"]
-"""A file, a glob or a folder; an xarray object; an array, or arrays by name; or a list of these."""
+"""Data is a file, glob or folder, an xarray object, an array, arrays by name, or a list."""
 
 MAX_FRAMES = 10**8
 NO_NUMBERS = "it holds no real numbers"
@@ -40,18 +40,13 @@ def read(
     options: DataOptions | None = None,
     like: Layout | None = None,
     remembered: ReadOptions | None = None,
-    crop: bool = False,
 ) -> Series:
-    """All of `source` as one Series.
-
-    With `like`, take that layout's fields and axis order, and no other grid, though with `crop`
-    it may be cut from a larger one. `remembered` are a model's options, used where they fit.
-    """
+    """Return all of `source` as one Series, as `read_all` reads its parts."""
     options = options or DataOptions()
     pieces = open_pieces(source, options, like, remembered)
     with reading(pieces[0].name):
-        whole = stacked(pieces)
-    return to_series(whole, options, like, crop)
+        runs = along_runs(pieces)
+    return to_series(runs, options, like)
 
 
 def read_all(
@@ -61,7 +56,11 @@ def read_all(
     remembered: ReadOptions | None = None,
     crop: bool = False,
 ) -> list[Series]:
-    """As `read`, but runs in different files stay apart, and may have different times."""
+    """Return a Series for each run or set of runs. They may differ in their times.
+
+    With `like`, take that layout's fields and axis order, and no other grid, though with `crop`
+    it may be cut from a larger one. `remembered` are a model's options, used where they fit.
+    """
     return alike(open_pieces(source, options, like, remembered), options, like, crop)
 
 
@@ -78,7 +77,7 @@ def open_pieces(
     like: Layout | None = None,
     remembered: ReadOptions | None = None,
 ) -> list[Piece]:
-    """The datasets of `source`, each with whole runs and named axes."""
+    """Open the datasets of `source`, each with whole runs and named axes."""
     remembered = remembered or ReadOptions()
     opening = ReadOptions(
         dims=options.dims or remembered.dims, grid=options.grid or remembered.grid
@@ -99,17 +98,17 @@ def open_pieces(
     with reading(pieces[0].name):
         split = options.split or (remembered.split if remembered.split == "variable" else None)
         need_times = not (like or options.lead == 0 or options.unconditional)
-        whole = [run for piece in combine(pieces, split, need_times) for run in unstacked(piece)]
-    kept = {NAMELESS, "start_time"}.union(*(piece.dataset.variables for piece in whole))
+        runs = [run for piece in combine(pieces, split, need_times) for run in split_padded(piece)]
+    kept = {NAMELESS, "start_time"}.union(*(piece.dataset.variables for piece in runs))
     for piece in pieces:
         for lost in piece.dataset.data_vars.keys() - kept:
             is_number = piece.dataset.variables[lost].dtype.kind in "biuf"
             skipped[str(lost)] = "it cannot be joined across the files" if is_number else NO_NUMBERS
-    return [Piece(whole[0].name, with_hints(whole[0].dataset, skipped=skipped)), *whole[1:]]
+    return [Piece(runs[0].name, with_skipped(runs[0].dataset, skipped)), *runs[1:]]
 
 
 def paths_in(source: Source | None) -> Iterator[Path]:
-    """The files that `source` names. A group stands for the file that holds it."""
+    """Yield the files that `source` names. A group stands for the file that holds it."""
     if isinstance(source, str | os.PathLike):
         yield from (split_group(path)[0] for path in expand(source))
     elif isinstance(source, Sequence):
@@ -181,7 +180,7 @@ def _datasets(source: Source, options: ReadOptions) -> Iterator[tuple[str, xr.Da
 def _without_generated(
     datasets: list[tuple[str, xr.Dataset]], source: Source
 ) -> tuple[list[tuple[str, xr.Dataset]], dict[str, str]]:
-    """Among other data, a file that a model drew is left out. Also returns which, and why."""
+    """Leave out the files that a model drew, if there is other data, and say which and why."""
     drawn = {name for name, x in datasets if "network_calls" in x.attrs and os.path.exists(name)}
     others = [(name, x) for name, x in datasets if name not in drawn]
     if not others:
@@ -193,15 +192,16 @@ def _without_generated(
     return others, dict.fromkeys(sorted(drawn), "a model drew it")
 
 
+def case_clocks(dataset: xr.Dataset, dims: Dimensions) -> list[str]:
+    """Return the variables that give each case its own times."""
+    names = ("valid_time", "time", "t") if dims.time else ("valid_time",)
+    along = (dims.case, dims.time) if dims.time else (dims.case,)
+    return [name for name in names if name in dataset and dataset.variables[name].dims == along]
+
+
 def _times(dataset: xr.Dataset, dims: Dimensions) -> Timeline:
     label = dims.time or "time"
-    by_case = [x for x in ("valid_time", "time", "t") if x in dataset.variables]
-    by_case = [
-        x
-        for x in by_case
-        if dataset.variables[x].dims == (dims.case, dims.time)
-        or (x == "valid_time" and not dims.time and dataset.variables[x].dims == (dims.case,))
-    ]
+    by_case = case_clocks(dataset, dims)
     if label in dataset.coords and dataset[label].dims in ((), (dims.time,)):
         times = Timeline.of(dataset[label] if dims.time else dataset[label].expand_dims("frame"))
     elif by_case:

@@ -1,4 +1,4 @@
-"""The runs of some data one by one, whichever files hold them and however long each is."""
+"""Address the runs of some data one by one, whichever files hold them and however long each is."""
 
 import os
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ from eddycast.io.timeline import Timeline
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One case of a Series, with all its members."""
+    """A run is one case of a Series, with all its members."""
 
     series: Series
     case: int
     frames: range
-    """The Series' frames that belong to this run."""
+    """These frames of the Series belong to this run."""
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -1,9 +1,9 @@
-"""Samples of an unconditional model: as a dataset, a .npy file or a folder of pictures."""
+"""Write an unconditional model's samples as a dataset, a .npy file or a folder of pictures."""
 
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ SHEET_SIDE = 10
 
 
 def as_samples(schema: Schema, values: np.ndarray, attrs: dict[str, Any]) -> xr.Dataset:
-    """From `(sample, channel, *space)`."""
+    """Label `values` of shape `(sample, channel, *space)` as a dataset."""
     frame, layout = _frame(schema, attrs), schema.outputs
     if schema.kind == "points":
         return frame.assign(points=(("sample", "channel"), values))
@@ -37,7 +37,7 @@ def as_samples(schema: Schema, values: np.ndarray, attrs: dict[str, Any]) -> xr.
 
 @contextmanager
 def claiming_samples(schema: Schema, path: PathLike, force: bool) -> Iterator[Path]:
-    """Checks the output, and keeps other jobs from it."""
+    """Check the output, and keep other jobs from it."""
     path = Path(path).expanduser()
     if not _is_folder(path):
         if schema.kind == "points" and not has_suffix(path, NUMPY):
@@ -60,7 +60,7 @@ def claiming_samples(schema: Schema, path: PathLike, force: bool) -> Iterator[Pa
 def write_samples(
     schema: Schema, path: Path, count: int, batches: Iterator[np.ndarray], attrs: dict[str, Any]
 ) -> None:
-    """`attrs` may be filled while the `batches` are drawn."""
+    """Write the `batches` as they are drawn, and then `attrs`, which may be filled meanwhile."""
     layout, first = schema.outputs, 0
     if _is_folder(path):
         with replacing(path) as folder:
@@ -79,7 +79,7 @@ def write_samples(
 
 
 def contact_sheet(images: np.ndarray, columns: int) -> Image.Image:
-    """`(sample, channel, y, x)` in rows, with white lines between."""
+    """Lay images `(sample, channel, y, x)` out in rows, with white lines between."""
     spare = -len(images) % columns
     padded = np.pad(images, ((0, spare), (0, 0), (1, 1), (1, 1)), constant_values=255)
     rows = padded.reshape(-1, columns, *padded.shape[1:]).transpose(2, 0, 3, 1, 4)
@@ -110,13 +110,13 @@ def _write_pictures(folder: Path, batches: Iterator[np.ndarray]) -> None:
 
 
 def _write_array(path: Path, count: int, batches: Iterator[np.ndarray]) -> None:
-    """`(sample, *space, channel)`, without the last axis if a grid has one channel."""
+    """Write `(sample, *space, channel)`, without the last axis if a grid has one channel."""
     with path.open("wb") as file:
         for index, batch in enumerate(batches):
             lone = batch.shape[1] == 1 and batch.ndim > 2
             values = (batch[:, 0] if lone else np.moveaxis(batch, 1, -1)).astype("<f4")
             if not index:
-                shape: Sequence[int] = (count, *values.shape[1:])
+                shape = (count, *values.shape[1:])
                 header = {"descr": "<f4", "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(file, header)
             file.write(values.tobytes())

@@ -1,8 +1,8 @@
-"""A data set in the one shape that the rest of the package works on, read a part at a time."""
+"""Give data the one shape that the rest of the package works on, and read it a part at a time."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -25,15 +25,15 @@ BLOCK_BYTES = 2**24
 
 @dataclass(frozen=True)
 class Series:
-    """Values `(case, member, time, channel, *space)` in physical units, with NaN in empty cells."""
+    """A Series reads `(case, member, time, channel, *space)` in physical units, NaN if empty."""
 
     name: str
-    """The path, or a word for data that came from Python."""
+    """This is the path, or a word for data that came from Python."""
     dataset: xr.Dataset
     dims: Dimensions
     layout: Layout
     times: Timeline
-    """`(time,)`, or `(case, time)` if each case has its own."""
+    """The times are `(time,)`, or `(case, time)` if each case has its own."""
 
     @property
     def kind(self) -> Literal["fields", "images", "points"]:
@@ -56,7 +56,7 @@ class Series:
 
     @cached_property
     def _fields(self) -> list[xr.Variable]:
-        """Those of files are decoded already. An xarray object may still carry a valid range."""
+        """Those of files are decoded already, but an xarray object may carry a valid range."""
         return [unpacked(self.dataset.variables[name]) for name in self.layout.names]
 
     @cached_property
@@ -73,7 +73,7 @@ class Series:
 
     @property
     def coords(self) -> dict[str, xr.Variable]:
-        """The coordinates that depend on space alone, to be handed back in outputs."""
+        """These coordinates depend on space alone, and are handed back in outputs."""
         return {
             str(key): xr.Variable(
                 x.dims, x.values, {k: x.attrs[k] for k in x.attrs if k != "bounds"}
@@ -90,7 +90,7 @@ class Series:
     def read(
         self, cases: Index = EVERY, members: Index = EVERY, times: Index = EVERY
     ) -> np.ndarray:
-        """Every combination of the three. An integer keeps its axis."""
+        """Read every combination of the three indices. An integer keeps its axis."""
         wanted = zip(self.counts, (cases, members, times), strict=True)
         picks = [picked(count, index) for count, index in wanted]
         size = math.prod(map(len, picks)) * self.frame_bytes
@@ -100,25 +100,28 @@ class Series:
         choice = {dim: as_slice(x) for dim, x in zip(self.dims.leading, picks, strict=True) if dim}
         dims = [dim or f"absent {axis}" for axis, dim in enumerate(self.dims.leading)]
         with reading(self.name):
-            for channel, whole in enumerate(self._fields):
-                field = whole.isel(choice, missing_dims="ignore").compute()
+            for channel, variable in enumerate(self._fields):
+                field = variable.isel(choice, missing_dims="ignore").compute()
                 values[:, :, :, channel] = field.set_dims([*dims, *self.layout.dims]).values
         blank_sentinels(values, len(self.layout.dims) or 1)
         return values
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """All frames in order, as `(frame, channel, *space)` a few at a time."""
-        room = max(1, BLOCK_BYTES // self.frame_bytes)
-        sizes: list[int] = []
-        for count in self.counts[::-1]:
-            sizes.insert(0, max(1, min(room, count)))
-            room //= count
-        ranges = [range(0, count, size) for count, size in zip(self.counts, sizes, strict=True)]
-        for firsts in itertools.product(*ranges):
-            block = self.read(*(slice(x, x + n) for x, n in zip(firsts, sizes, strict=True)))
-            yield block.reshape(-1, *self.frame_shape)
+        """Yield all frames in order, a few at a time, as `(frame, channel, *space)`."""
+        for block in block_slices(self.counts, self.frame_bytes):
+            yield self.read(*block).reshape(-1, *self.frame_shape)
+
+
+def block_slices(counts: Sequence[int], frame_bytes: int) -> Iterator[tuple[slice, ...]]:
+    """Cover these counts of frames in order, with blocks of at most `BLOCK_BYTES` or one frame."""
+    room, spans = BLOCK_BYTES // frame_bytes, []
+    for count in counts[::-1]:
+        size = max(1, min(room, count))
+        spans.append([slice(x, min(x + size, count)) for x in range(0, count, size)])
+        room //= max(1, count)
+    return itertools.product(*spans[::-1])
 
 
 def is_present(frames: np.ndarray) -> np.ndarray:
-    """For `(frame, channel, *space)`: whether no field is wholly missing."""
+    """Say for each of `(frame, channel, *space)` whether no field is wholly missing."""
     return ~np.isnan(frames).reshape(*frames.shape[:2], -1).all(axis=2).any(axis=1)

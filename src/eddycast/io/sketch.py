@@ -1,4 +1,4 @@
-"""A few numbers by which a state is recognised later, even in a copy with other rounding.
+"""Reduce a state to a few numbers by which it is recognised, even with other rounding.
 
 This is the count sketch of Charikar, Chen and Farach-Colton (2002): every cell is added, with a
 fixed random sign, to one of a few sums. Two sketches lie about as far apart as their states do.

@@ -1,6 +1,7 @@
-"""Time labels as numbers with CF units, comparable between files of one calendar."""
+"""Hold time labels as numbers with CF units, comparable between files of one calendar."""
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -31,7 +32,7 @@ class Timeline:
     values: np.ndarray
     attrs: dict[str, str] = field(default_factory=dict)
     labelled: bool = True
-    """False if the file had no time coordinate, and `values` only count its frames."""
+    """This is False if the file had no time coordinate, and `values` only count its frames."""
 
     @classmethod
     def of(cls, coordinate: xr.DataArray) -> Self:
@@ -55,7 +56,7 @@ class Timeline:
 
     @cached_property
     def _clock(self) -> tuple[float, float, str]:
-        """`(origin, unit, name)`: in seconds if cftime knows the units, else as they stand."""
+        """This is `(origin, unit, name)`, in seconds if cftime knows the units."""
         units = self.attrs.get("units", "")
         dated = units if " since " in units else f"{units} since {EPOCH}"
         try:
@@ -67,12 +68,12 @@ class Timeline:
 
     @property
     def units(self) -> str:
-        """The units of `absolute`."""
+        """These are the units of `absolute`."""
         return self._clock[2]
 
     @property
     def unit(self) -> float:
-        """How many `units` make one of the labels'."""
+        """This many `units` make one of the labels' own."""
         return self._clock[1]
 
     @property
@@ -86,21 +87,18 @@ class Timeline:
 
     @cached_property
     def step(self) -> float:
-        """The usual distance between frames, in the units of `values`."""
+        """This is the usual distance between frames, in the units of `values`."""
         gaps = np.diff(self.values).ravel()
         return float(np.quantile(gaps, 0.5, method="lower")) if gaps.size else 1.0
 
-    @property
-    def _is_calendar_step(self) -> bool:
-        return self.units == "seconds" and self.step * self._clock[1] >= SHORTEST_MONTH
-
     @cached_property
     def regular(self) -> np.ndarray:
-        """For each frame but the last, whether the next one follows after the usual step."""
+        """This says for each frame but the last whether the next follows at the usual step."""
         largest = np.abs(self.values).max()
         rounding = 2 * np.finfo(np.float32).eps * largest / self.step
         in_float32 = np.array_equal(self.values, self.values.astype(np.float32))
-        share = MONTH_TOLERANCE if self._is_calendar_step else TOLERANCE + in_float32 * rounding
+        in_months = self.units == "seconds" and self.step * self.unit >= SHORTEST_MONTH
+        share = MONTH_TOLERANCE if in_months else TOLERANCE + in_float32 * rounding
         allowed = min(share, MONTH_TOLERANCE) * self.step
         # Even steps differ by one float32 spacing. A coarser one could hide a missing frame.
         if in_float32 and (spacing := np.spacing(np.float32(largest))) <= self.step / 3:
@@ -109,7 +107,7 @@ class Timeline:
 
     @property
     def is_even(self) -> bool:
-        """Whether the odd steps are gaps in an even series, and not the rule."""
+        """A timeline is even if its odd steps are gaps, and not the rule."""
         odd = np.diff(self.values)[~self.regular]
         are_gaps = (odd >= 1.5 * self.step).all() or odd.size <= max(1, 0.05 * self.regular.size)
         return bool(are_gaps and 3 * odd.size <= self.regular.size)
@@ -130,38 +128,38 @@ class Timeline:
         return self if self.values.ndim == 1 else replace(self, values=self.values[case])
 
     def converted(self, other: Self) -> np.ndarray:
-        """`other`'s labels in this timeline's units."""
+        """Return `other`'s labels in this timeline's units."""
         self._require_comparable(other)
         if self._clock == other._clock or not (self.units and other.units):
             return other.values
-        return (other.absolute - self._clock[0]) / self._clock[1]
+        return (other.absolute - self._clock[0]) / self.unit
 
     def per_model_unit(self, lead: Lead) -> float:
-        """How many of this timeline's units make one of the `lead`'s."""
+        """Return how many of this timeline's units make one of the `lead`'s."""
         if lead.units and self.units and lead.units != self.units:
             raise InputError(f"its time is in {self.units!r}, but the model's in {lead.units!r}")
         has_step = self.values.shape[-1] > 1 or lead.time is None or not self.labelled
         if has_step and (lead.time is None or (lead.units and not self.units) or not self.labelled):
             return self.step * lead.steps / (lead.time or lead.steps or 1)
-        return 1 / self._clock[1] if lead.units else 1.0
+        return 1 / self.unit if lead.units else 1.0
 
     def after(self, frames: np.ndarray, lead: Lead, count: int) -> tuple[np.ndarray, float]:
-        """`(frame, count)`: the labels 1, 2, ... `lead`s later, or this timeline's own nearby.
+        """Return `(frame, count)`: the labels 1, 2, ... `lead`s later, or its own nearby.
 
-        Also how far off a label may be, in the units of `absolute`.
+        Also return how far off a label may be, in the units of `absolute`.
         """
         span = self.per_model_unit(lead) * (lead.steps if lead.time is None else lead.time)
         starts, multiples = self.values[frames], np.arange(1, count + 1)
         targets = starts[:, None] + span * multiples
-        months = span * self._clock[1] / MEAN_MONTH
+        months = span * self.unit / MEAN_MONTH
         if self.has_dates and lead.jitter > 1e-3 and abs(months / max(1, round(months)) - 1) < 0.03:
             targets = np.array([self._months_after(x, round(months) * multiples) for x in starts])
         slack = lead.jitter * span / max(1, lead.steps)
         found = _nearest(self.values, targets, slack)
-        return np.where(found >= 0, self.values[found], targets), slack * self._clock[1]
+        return np.where(found >= 0, self.values[found], targets), slack * self.unit
 
     def _months_after(self, value: float, counts: np.ndarray) -> np.ndarray:
-        """On the same day of the month, the middle of it or as far from its end."""
+        """Return later dates on the same day of the month, mid-month, or as far from its end."""
         units = self.attrs["units"]
         date = cftime.num2date(value, units, self.calendar)
 
@@ -188,10 +186,10 @@ class Timeline:
             raise InputError(f"the time units differ: {other.units!r} and {self.units!r}")
 
     def locate(self, other: Self, slack: float) -> np.ndarray:
-        """The frame within `slack` of each of `other`'s times, or -1 where there is none."""
+        """Return the frame within `slack` of each of `other`'s times, or -1 if there is none."""
         self._require_comparable(other)
         if not (self.units and other.units):
-            return _nearest(self.values, other.values, slack / other._clock[1])
+            return _nearest(self.values, other.values, slack / other.unit)
         return _nearest(self.absolute, other.absolute, slack)
 
     def label(self, value: float) -> str:
@@ -200,8 +198,13 @@ class Timeline:
             return str(cftime.num2date(value, units, self.calendar))
         return f"{value:g} {units}".strip()
 
-    def variable(self, dims: tuple[str, ...]) -> xr.Variable:
-        """The labels as xarray shows them after opening a file."""
+    def encoded(self, dims: Sequence[Hashable]) -> xr.Variable:
+        """Return the labels as numbers, with no attributes but their units and calendar."""
+        attrs = {key: self.attrs[key] for key in ("units", "calendar") if key in self.attrs}
+        return xr.Variable(dims, self.values, attrs)
+
+    def variable(self, dims: Sequence[Hashable]) -> xr.Variable:
+        """Return the labels as xarray shows them after opening a file."""
         raw = xr.Variable(dims, self.values, self.attrs)
         if self.has_dates:
             unit, _, origin = self.attrs["units"].partition(" since ")
@@ -217,7 +220,7 @@ class Timeline:
 
 
 def _nearest(times: np.ndarray, wanted: np.ndarray, slack: float) -> np.ndarray:
-    """The index within `slack` or float32 rounding of each wanted time, or -1."""
+    """Return the index within `slack` or float32 rounding of each wanted time, or -1."""
     rounding = np.finfo(np.float32).eps * np.abs(wanted)
     if len(times) > 1:
         rounding = np.minimum(rounding, MONTH_TOLERANCE * np.diff(times).min())

@@ -1,36 +1,35 @@
-"""What the data holds that training does not use, and why."""
+"""Say what the data holds that training does not use, and why."""
 
 import os
 from collections.abc import Collection
 from pathlib import Path
 
-import xarray as xr
-
 from eddycast.data.roles import Roles
 from eddycast.io.axes import flag_variables, is_dated, numeric_variables
 from eddycast.io.hints import hint
 from eddycast.io.parameters import is_label
-from eddycast.io.reader import NO_NUMBERS, Source, paths_in
+from eddycast.io.reader import NO_NUMBERS, Source, case_clocks, paths_in
 from eddycast.io.series import Series
 
 MOST_FILES_LISTED = 20
 
 
 def unused_variables(roles: Roles, parameters: Collection[str]) -> dict[str, str]:
-    """All but fields, inputs, static fields, parameters and coordinates, over all files."""
+    """Give a reason for each variable that is no field, input, static field or parameter."""
     kinds = [*roles.outputs[:1], *roles.inputs[:1], *roles.static[:1]]
     used = set(parameters).union(*(series.layout.names for series in kinds))
     found: dict[str, str] = {}
     for series in [*roles.outputs, *(roles.inputs if roles.apart else ())]:
         found |= hint(series.dataset, "skipped") or {}
+        clocks = case_clocks(series.dataset, series.dims)
         for name in map(str, series.dataset.data_vars):
-            if name not in used and name not in found and not _is_clock(series, name):
+            if name not in used and name not in found and name not in clocks:
                 found[name] = _reason(series, name)
     return found
 
 
 def unused_files(source: Source | None) -> dict[str, str]:
-    """The files that lie beside those read from a folder."""
+    """List the files that lie beside those read from a folder."""
     parts = source if isinstance(source, list | tuple) else [source]
     paths = [Path(x).expanduser() for x in parts if isinstance(x, str | os.PathLike)]
     taken = {path: set(paths_in(path)) for path in paths if path.is_dir()}
@@ -47,14 +46,9 @@ def unused_files(source: Source | None) -> dict[str, str]:
     return dict.fromkeys(shown, "not taken for data")
 
 
-def _is_clock(series: Series, name: str) -> bool:
-    dims = series.dataset.variables[name].dims
-    return name in ("valid_time", "time", "t") and dims == (series.dims.case, series.dims.time)
-
-
 def _reason(series: Series, name: str) -> str:
     dataset, dims = series.dataset, series.dims
-    variable: xr.Variable = dataset.variables[name]
+    variable = dataset.variables[name]
     along = set(variable.dims)
     if is_dated(variable):
         return "it holds dates"

@@ -1,6 +1,5 @@
-"""All the runs of the data as one lazy dataset, which reads back as the same runs."""
+"""Present all the runs of the data as one lazy dataset, which reads back as the same runs."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,13 +11,13 @@ from eddycast.core.errors import InputError
 from eddycast.core.layout import CONSTRAINTS, Variable
 from eddycast.data.roles import Roles
 from eddycast.io.axes import RUN_NAMES, default_fields, identify
-from eddycast.io.concat import HAS_FRAME, Piece, stacked
+from eddycast.io.concat import HAS_FRAME, Piece, along_runs
 from eddycast.io.formats.lazy import Key, lazy_variable, picked
 from eddycast.io.grid import listed_in
-from eddycast.io.hints import STORED, stored_hints
+from eddycast.io.hints import STORED
 from eddycast.io.options import DataOptions
 from eddycast.io.parameters import choose_parameters, values_of
-from eddycast.io.series import BLOCK_BYTES, Series
+from eddycast.io.series import Series, block_slices
 from eddycast.io.timeline import Timeline
 
 LEADING = ("case", "member", "time")
@@ -42,18 +41,13 @@ def as_dataset(roles: Roles, options: DataOptions) -> xr.Dataset:
             fields |= {field.name: _field(kind, field, frames) for field in new}
         fields |= {name: _parameter(series, name) for name in parameters}
         coords = _labels(series, longest, len(everything) == 1, wanted is not None) | grid
-        numbers = {
-            key: x
-            for key in series.dataset.attrs.keys() - attrs.keys()
-            if (x := series.number(key)) is not None
-        }
+        own = {key: series.number(key) for key in series.dataset.attrs.keys() - attrs.keys()}
+        numbers = {key: x for key, x in own.items() if x is not None}
         dataset = xr.Dataset(fields, {k: x for k, x in coords.items() if k not in fields}, numbers)
         pieces += [Piece(series.name, dataset)]
     dataset = _stacked(pieces, everything)
     for name in set(CLOCKS) & set(dataset.coords):
-        dataset.coords[name] = Timeline.of(dataset[name]).variable(
-            tuple(map(str, dataset[name].dims))
-        )
+        dataset.coords[name] = Timeline.of(dataset[name]).variable(dataset[name].dims)
     dataset.attrs = attrs | _declarations(roles, options, parameters)
     if "case" in dataset.dims and first.dims.case != "case":
         dataset = dataset.rename({"case": first.dims.case or "run"})
@@ -69,46 +63,31 @@ def _stacked(pieces: list[Piece], everything: Sequence[Series]) -> xr.Dataset:
             for x in pieces
             for member in range(x.dataset.sizes.get("member", 1))
         ]
-    dataset = stacked(pieces).dataset
+    dataset = along_runs(pieces).dataset
     even = len({series.counts[2] for series in everything}) == 1 and "valid_time" not in dataset
     return dataset.drop_vars(HAS_FRAME, errors="ignore") if even else dataset
 
 
 def _field(series: Series, field: Variable, frames: int | None) -> xr.Variable:
-    """What `series` reads, and NaN after its end up to `frames`. A static field has no frames."""
+    """Read a field lazily, with NaN after its end up to `frames`. A static field has no frames."""
     alone = replace(series, layout=series.layout.model_copy(update={"fields": (field,)}))
-    kept = [bool(dim) for dim in series.dims.leading[:2]] + [bool(series.dims.time and frames)]
-    counts = (*series.counts[:2], frames if kept[2] and frames else 1)
-    room = max(1, BLOCK_BYTES // alone.frame_bytes)
+    counts = (*series.counts[:2], frames if series.dims.time and frames else 1)
 
     def read(key: Key) -> np.ndarray:
-        given = iter(key)
-        leading = [next(given) if is_kept else 0 for is_kept in kept]
-        space = tuple(given)
-        cases, members, times = (picked(*x) for x in zip(counts, leading, strict=True))
-        inner = np.broadcast_to(0, series.layout.shape)[space].shape
+        cases, members, times = map(picked, counts, key)
+        inner = np.broadcast_to(0, series.layout.shape)[key[3:]].shape
         values = np.full((len(cases), len(members), len(times), *inner), np.nan, series.dtype)
         times = times[times < series.counts[2]]
         # A block at a time, so that the course of one cell needs no room for every frame.
-        for places in _blocks((len(cases), len(members), len(times)), room):
-            block = alone.read(
-                *(x[i] for x, i in zip((cases, members, times), places, strict=True))
-            )
-            values[places] = block[:, :, :, 0][(slice(None),) * 3 + space]
-        return values[tuple(slice(None) if isinstance(x, slice) else 0 for x in leading)]
+        for i, j, k in block_slices((len(cases), len(members), len(times)), alone.frame_bytes):
+            block = alone.read(cases[i], members[j], times[k])[:, :, :, 0]
+            values[i, j, k] = block[:, :, :, *key[3:]]
+        return values[tuple(slice(None) if isinstance(x, slice) else 0 for x in key[:3])]
 
-    sizes = {dim: n for dim, n, is_kept in zip(LEADING, counts, kept, strict=True) if is_kept}
-    sizes |= dict(zip(series.layout.dims, series.layout.shape, strict=True))
-    return lazy_variable(list(sizes), list(sizes.values()), series.dtype, read, field.attrs)
-
-
-def _blocks(counts: Sequence[int], room: int) -> list[tuple[slice, ...]]:
-    spans: list[list[slice]] = []
-    for count in counts[::-1]:
-        size = max(1, min(room, count))
-        spans.insert(0, [slice(x, min(x + size, count)) for x in range(0, count, size)])
-        room //= max(1, count)
-    return list(itertools.product(*spans))
+    dims, shape = (*LEADING, *series.layout.dims), (*counts, *series.layout.shape)
+    kept = series.has_cases, series.has_members, series.dims.time and frames
+    absent = {dim: 0 for dim, is_kept in zip(LEADING, kept, strict=True) if not is_kept}
+    return lazy_variable(dims, shape, series.dtype, read, field.attrs).isel(absent)
 
 
 def _parameter(series: Series, name: str) -> xr.Variable:
@@ -119,7 +98,7 @@ def _parameter(series: Series, name: str) -> xr.Variable:
 
 
 def _grid(series: Series, periodic: Sequence[str] | None) -> dict[str, xr.Variable]:
-    """The coordinates in space, whose `period` attributes say what `periodic` does."""
+    """Return the coordinates in space, whose `period` attributes say what `periodic` does."""
     coords = {k: xr.Variable(x.dims, x.values, _plain(x.attrs)) for k, x in series.coords.items()}
     for axis in series.layout.axes if periodic is not None else ():
         if axis.periodic or axis.name in coords:
@@ -129,24 +108,18 @@ def _grid(series: Series, periodic: Sequence[str] | None) -> dict[str, xr.Variab
 
 
 def _labels(series: Series, longest: Series, lone: bool, chosen: bool) -> dict[str, xr.Variable]:
-    """The coordinates along runs and time. With parameters `chosen`, none may pass for another."""
+    """Return the run and time coordinates, less any that could pass for `chosen` parameters."""
     names = {old: new for old, new in zip(series.dims.leading, LEADING, strict=True) if old}
     count, times, coords = series.counts[2], series.times, {}
     frames = np.arange(longest.counts[2])
     for key, variable in series.dataset.coords.variables.items():
         name, dims = names.get(str(key), str(key)), [names.get(str(x), x) for x in variable.dims]
         is_label = name in RUN_NAMES
-        if (
-            name in CLOCKS[:2]
-            or not set(dims) <= {*LEADING, *(series.layout.dims if lone else ())}
-            or (not lone and name != "start_time" and (is_label or "time" in dims))
-            or (
-                chosen
-                and not is_label
-                and name not in CLOCKS
-                and values_of(series, str(key)) is not None
-            )
-        ):
+        if name in CLOCKS[:2] or not set(dims) <= {*LEADING, *(series.layout.dims if lone else ())}:
+            continue
+        if not lone and name != "start_time" and (is_label or "time" in dims):
+            continue
+        if chosen and not (is_label or name in CLOCKS) and values_of(series, str(key)) is not None:
             continue
         own = variable.to_base_variable().copy(deep=False)
         own.dims, own.attrs = tuple(dims), _plain(own.attrs)
@@ -165,8 +138,7 @@ def _labels(series: Series, longest: Series, lone: bool, chosen: bool) -> dict[s
         coords["valid_time" if "case" in labels.dims else "time"] = labels
     if not lone and series.dims.time:
         shape = series.counts[0], len(frames)
-        present = xr.Variable(("case", "time"), np.broadcast_to(frames < count, shape))
-        coords[HAS_FRAME] = present
+        coords[HAS_FRAME] = xr.Variable(("case", "time"), np.broadcast_to(frames < count, shape))
     return coords
 
 
@@ -180,7 +152,7 @@ def _shared_attributes(everything: Sequence[Series]) -> dict[str, Any]:
 
 
 def _declarations(roles: Roles, options: DataOptions, parameters: Sequence[str]) -> dict[str, str]:
-    """The laws and symmetries that every file declares, or else the options."""
+    """Return the constraints and symmetries that the options, or else all the files, declare."""
     first, lists = roles.outputs[0].dataset, {"parameters": list(parameters)}
     for key in ("symmetries", "symmetry_fields", *CONSTRAINTS):
         declared = [listed_in(series.dataset, key) for series in roles.outputs]
@@ -195,7 +167,7 @@ def _declarations(roles: Roles, options: DataOptions, parameters: Sequence[str])
 
 
 def _hints(dataset: xr.Dataset, roles: Roles) -> dict[str, str]:
-    """What the variables and their axes would not show by themselves."""
+    """Return as attributes what the variables and their axes would not show by themselves."""
     first = roles.outputs[0]
     names, hints = list(first.layout.names), {}
     if default_fields(dataset) != names:
@@ -208,22 +180,15 @@ def _hints(dataset: xr.Dataset, roles: Roles) -> dict[str, str]:
         identify(dataset, names[0], least_axes=0)
     except InputError:
         hints["settled"] = names
-    return stored_hints(hints)
+    return {STORED[key]: ", ".join(names) for key, names in hints.items()}
 
 
 def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    """The attributes that NetCDF can store."""
-    return {
-        str(key): value
-        for key, value in attrs.items()
-        if not str(key).startswith("_")
-        and key not in ("coordinates", "bounds")
-        and (
-            isinstance(value, str)
-            or (
-                isinstance(value, int | float | np.number | np.ndarray)
-                and np.asarray(value).dtype.kind in "iuf"
-                and np.ndim(value) <= 1
-            )
-        )
-    }
+    """Keep the attributes that NetCDF can store."""
+
+    def fits(value: Any) -> bool:
+        is_array = isinstance(value, int | float | np.number | np.ndarray) and np.ndim(value) <= 1
+        return isinstance(value, str) or (is_array and np.asarray(value).dtype.kind in "iuf")
+
+    public = {str(k): x for k, x in attrs.items() if not str(k).startswith("_")}
+    return {k: x for k, x in public.items() if k not in ("coordinates", "bounds") and fits(x)}

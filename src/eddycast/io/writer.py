@@ -1,4 +1,4 @@
-"""Arrays to xarray datasets and to NetCDF-4 files or Zarr stores."""
+"""Turn arrays into xarray datasets, NetCDF-4 files and Zarr stores."""
 
 import io
 import math
@@ -22,10 +22,12 @@ FORMATS = NETCDF, ZARR
 # A chunk of a Zarr store is a file of its own, so it is larger.
 LEAST_CHUNK_VALUES, LEAST_ZARR_CHUNK_VALUES = 2**10, 2**15
 INDEX_BYTES, SPARE_BYTES = 256, 2**16
+Fields = Mapping[str, xr.Variable]
+Chunks = tuple[int, ...]
 
 
 def frame_of(layout: Layout) -> xr.Dataset:
-    """A dataset with the layout's coordinates and declarations, and no fields yet."""
+    """Return a dataset with the layout's coordinates and declarations, and no fields yet."""
     coords = {
         axis.name: (axis.name, np.array(axis.values), axis.attrs)
         for axis in layout.axes
@@ -34,7 +36,7 @@ def frame_of(layout: Layout) -> xr.Dataset:
     lists = {
         "symmetries": layout.symmetries,
         "symmetry_fields": layout.names if layout.symmetries else (),
-        **{law: getattr(layout, law) for law in CONSTRAINTS},
+        **{key: getattr(layout, key) for key in CONSTRAINTS},
         "constraint_shape": layout.shape if layout.conserved or layout.divergence_free else (),
     }
     attrs = {key: ", ".join(map(str, items)) for key, items in lists.items() if items}
@@ -44,7 +46,7 @@ def frame_of(layout: Layout) -> xr.Dataset:
 def with_fields(
     frame: xr.Dataset, layout: Layout, run_dims: Iterable[str], values: np.ndarray
 ) -> xr.Dataset:
-    """One variable per field, from `values` of shape `(*run_dims, time, channel, *space)`."""
+    """Add one variable a field, from `values` of shape `(*run_dims, time, channel, *space)`."""
     dims = (*run_dims, "time", *layout.dims)
     channels = zip(layout.fields, np.moveaxis(values, -1 - len(layout.dims), 0), strict=True)
     return frame.assign({field.name: (dims, channel, field.attrs) for field, channel in channels})
@@ -54,80 +56,61 @@ def with_fields(
 def filling(
     path: Path, frame: xr.Dataset, layout: Layout, sizes: Mapping[str, int], dtype: Any
 ) -> Iterator[tuple[list[Any], Any]]:
-    """Writes what `with_fields` holds, and yields its empty fields and its attributes to fill.
+    """Write what `with_fields` holds, and yield its empty fields and its attributes to fill.
 
     `sizes` are those of the dimensions before space. `path` is replaced if the block succeeds.
     """
     # The attribute cannot list a name with a space, so that comes back as a plain variable.
     extra = [str(x) for x in frame.coords if x not in frame.dims and len(str(x).split()) == 1]
     listed = {"coordinates": " ".join(extra)} if extra else {}
-    attrs = {field.name: field.attrs | listed for field in layout.fields}
     space = dict(zip(layout.dims, layout.shape, strict=True))
-    write = _zarr if has_suffix(path, ZARR) else _netcdf
-    with (
-        replacing(path) as draft,
-        write(draft, frame.reset_coords(), attrs, dict(sizes), space, dtype) as group,
-    ):
+    is_store, dims = has_suffix(path, ZARR), (*sizes, *space)
+    chunks = _chunks(sizes, space, LEAST_ZARR_CHUNK_VALUES if is_store else LEAST_CHUNK_VALUES)
+    blank = np.broadcast_to(np.zeros((), dtype), (*sizes.values(), *layout.shape))
+    fields = {x.name: xr.Variable(dims, blank, x.attrs | listed) for x in layout.fields}
+    write = _zarr if is_store else _netcdf
+    with replacing(path) as draft, write(draft, frame.reset_coords(), fields, chunks) as group:
         yield [group[name] for name in layout.names], group.attrs
 
 
 def open_written(path: Path) -> xr.Dataset:
-    """What `filling` wrote, opened lazily."""
+    """Open lazily what `filling` wrote."""
     return xr.open_dataset(path, engine="zarr" if has_suffix(path, ZARR) else None)
 
 
 @contextmanager
-def _zarr(
-    path: Path,
-    frame: xr.Dataset,
-    fields: Mapping[str, dict[str, Any]],
-    leading: dict[str, int],
-    space: dict[str, int],
-    dtype: Any,
-) -> Iterator[Any]:
-    """In version 2 of the format, since version 3 has no standard for consolidated metadata."""
+def _zarr(path: Path, frame: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
+    """Use version 2 of the format, since version 3 has no standard for consolidated metadata."""
     import zarr
 
     frame.to_zarr(path, zarr_format=2, consolidated=False)
-    group, sizes = zarr.open_group(path, mode="a"), leading | space
-    for name, attrs in fields.items():
+    group = zarr.open_group(path, mode="a")
+    for name, x in fields.items():
+        attrs = x.attrs | {"_ARRAY_DIMENSIONS": list(x.dims)}
         group.create_array(
-            name,
-            shape=tuple(sizes.values()),
-            dtype=dtype,
-            chunks=_chunks(leading, space, LEAST_ZARR_CHUNK_VALUES),
-            fill_value=np.nan,
-            attributes=attrs | {"_ARRAY_DIMENSIONS": list(sizes)},
+            name, shape=x.shape, dtype=x.dtype, chunks=chunks, fill_value=np.nan, attributes=attrs
         )
     yield group
     zarr.consolidate_metadata(path)
 
 
 @contextmanager
-def _netcdf(
-    path: Path,
-    frame: xr.Dataset,
-    fields: Mapping[str, dict[str, Any]],
-    leading: dict[str, int],
-    space: dict[str, int],
-    dtype: Any,
-) -> Iterator[h5py.File]:
-    header, sizes = io.BytesIO(), leading | space
-    chunks = _chunks(leading, space, LEAST_CHUNK_VALUES)
-    frame = frame.copy()
+def _netcdf(path: Path, frame: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
+    header, first, frame = io.BytesIO(), next(iter(fields.values())), frame.copy()
+    sizes, dtype = first.sizes, first.dtype
     for variable in frame.variables.values():
         if variable.dtype.kind == "U":  # netCDF4 can crash on strings in a file that is open twice
             variable.encoding["dtype"] = "S1"
     with h5netcdf.File(header, "w") as file:
         frame.dump_to_store(xr.backends.H5NetCDFStore(file, mode="w"))
         file.dimensions.update({dim: n for dim, n in sizes.items() if dim not in frame.dims})
-        for name, attrs in fields.items():
+        for name, field in fields.items():
             variable = file.create_variable(
                 name, tuple(sizes), dtype, fillvalue=np.nan, chunks=chunks, fletcher32=True
             )
-            variable.attrs.update(attrs)
+            variable.attrs.update(field.attrs)
     count = math.prod(math.ceil(n / step) for n, step in zip(sizes.values(), chunks, strict=True))
-    size = count * (math.prod(chunks) * np.dtype(dtype).itemsize + INDEX_BYTES) + SPARE_BYTES
+    size = count * (math.prod(chunks) * dtype.itemsize + INDEX_BYTES) + SPARE_BYTES
     _write_with_room(path, header.getvalue(), len(fields) * size)
     with h5py.File(path, "a", locking=False) as file:  # no other job opens a draft
         yield file
@@ -141,7 +124,7 @@ def _write_with_room(path: Path, header: bytes, room: int) -> None:
             os.posix_fallocate(file.fileno(), len(header), room)
 
 
-def _chunks(sizes: Mapping[str, int], space: Mapping[str, int], least: int) -> tuple[int, ...]:
+def _chunks(sizes: Mapping[str, int], space: Mapping[str, int], least: int) -> Chunks:
     """A chunk is one frame, or on a small grid that of a few runs."""
     runs = next(dim for dim in reversed(list(sizes)) if dim != "time")
     count = min(sizes[runs], math.ceil(least / math.prod(space.values())))
@@ -155,7 +138,7 @@ def write_runs(
     sizes: Mapping[str, int],
     runs: Iterable[np.ndarray],
 ) -> None:
-    """Writes one run `(time, channel, *space)` at a time."""
+    """Write one run `(time, channel, *space)` at a time."""
     with filling(path, frame, layout, {**sizes, "time": frame.sizes["time"]}, "f4") as (fields, _):
         for index, run in zip(np.ndindex(*sizes.values()), runs, strict=True):
             for channel, field in enumerate(fields):

@@ -1,4 +1,4 @@
-"""The benchmark flows, one file each, and what a user's own flow is made of."""
+"""Each benchmark flow has one file, and a user's own flow is made of the same parts."""
 
 from eddycast.problems import (
     cloud_shock,

@@ -1,16 +1,19 @@
-"""A strong, wavy shock that runs over a dense cloud with a jagged rim."""
+"""A strong, wavy shock runs over a dense cloud with a jagged rim."""
 
 from typing import Any
 
 import numpy as np
 
 from eddycast.problems.flow import Flow
-from eddycast.problems.perturbations import Draws
-from eddycast.problems.waves import MODES, cosine_series, wavy_disc
+from eddycast.problems.perturbations import MODES, MemberRng, cosine_series, wavy_disc
 
 
 def cloud_shock(
-    x: np.ndarray, y: np.ndarray, rng: Draws, density_ratio: float = 10.0, shift: bool = False
+    x: np.ndarray,
+    y: np.ndarray,
+    rng: MemberRng,
+    density_ratio: float = 10.0,
+    shift: bool = False,
 ) -> dict[str, Any]:
     """Shifted, the cloud's radius is 0.15 instead of 0.13."""
     (a, b), (c, d) = rng.uniform(size=(2, 2, MODES))

@@ -1,4 +1,4 @@
-"""The two kinds of physics that a flow can have, each with its grids, fields and solver."""
+"""A flow has one of two kinds of physics, each with its grids, fields and solver."""
 
 import math
 from abc import ABC, abstractmethod
@@ -31,15 +31,15 @@ class Equations(ABC):
 
     parameters: ClassVar[dict[str, float]] = {}
     offset: ClassVar[float]
-    """Where in its cell a value lies."""
+    """A value lies this far into its cell."""
     cpu_batch: ClassVar[int]
     bytes_per_cell: ClassVar[int]
-    """A bound on the solver's memory for each cell of one sample."""
+    """This bounds the solver's memory for each cell of one sample."""
 
     @property
     @abstractmethod
     def inputs(self) -> tuple[str, ...]:
-        """The fields that an initial state gives."""
+        """An initial state gives these fields."""
 
     @abstractmethod
     def layout(self, size: int, symmetries: tuple[Symmetry, ...]) -> Layout: ...
@@ -54,10 +54,10 @@ class Equations(ABC):
     def stepper(
         self, states: np.ndarray, parameters: Mapping[str, np.ndarray], device: torch.device | None
     ) -> Stepper:
-        """The torch path on `device`, or the compiled path if there is none."""
+        """Return the torch solver on `device`, or the compiled one if there is none."""
 
     def state(self, inputs: np.ndarray) -> np.ndarray:
-        """The solver's variables, from the `inputs` along the first axis."""
+        """Return the solver's variables, from the `inputs` along the first axis."""
         return inputs
 
     def sampling_size(self, solver_size: int) -> int:
@@ -131,7 +131,7 @@ class Compressible(Equations):
         return wanted or _multiple_of(size, at_least=self.CHAOTIC_SIZE)
 
     def coarsen(self, fields: np.ndarray, size: int) -> np.ndarray:
-        """Block averages. Strided sums are several times faster than a mean over short axes."""
+        """Average over blocks. Strided sums are much faster than a mean over short axes."""
         factor = fields.shape[-1] // size
         rows = sum((fields[..., i::factor, :] for i in range(1, factor)), fields[..., ::factor, :])
         return (

@@ -1,4 +1,4 @@
-"""A flow problem: a random initial state, from which the rest follows."""
+"""A flow problem is a random initial state, from which the rest follows."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from eddycast.core.errors import InputError
 from eddycast.core.layout import Layout, Symmetry
 from eddycast.problems.equations import Compressible, Equations, Incompressible
-from eddycast.problems.perturbations import Draws
+from eddycast.problems.perturbations import MemberRng
 from eddycast.solvers.euler.formulas import Boundary
 
 InitialState = Callable[..., Mapping[str, Any]]
@@ -32,7 +32,7 @@ class Flow:
     boundary: Boundary = "periodic"
     symmetries: Sequence[str] = ()
     offset: float | None = None
-    """Where in each cell of the fine grid the state is sampled, if not where values lie."""
+    """The state is sampled this far into each fine cell, or by default where values lie."""
 
     @property
     def name(self) -> str:
@@ -54,14 +54,14 @@ class Flow:
 
     @property
     def parameters(self) -> dict[str, float]:
-        """Every physical parameter, with its default."""
+        """These are all the physical parameters, with their defaults."""
         return {"end_time": self.end_time, **self.equations.parameters, **self._own_parameters}
 
     @cached_property
     def equations(self) -> Equations:
         rank = 3 if "z" in self._arguments else 2
         rng = np.random.default_rng(0)
-        found = self._call(rank, np.arange(8) / 8, Draws(rng, rng, 0.0), {})
+        found = self._call(rank, np.arange(8) / 8, MemberRng(rng, rng, 0.0), {})
         names = set(found) if isinstance(found, Mapping) else set()
         gas, liquid = Compressible(2, self.boundary), Incompressible(rank, self.boundary)
         if rank == 2 and names == set(gas.inputs) and self.boundary in ("periodic", "open"):
@@ -80,9 +80,9 @@ class Flow:
         return layout
 
     def start(
-        self, rng: Draws, parameters: Mapping[str, float], shift: bool, size: int
+        self, rng: MemberRng, parameters: Mapping[str, float], shift: bool, size: int
     ) -> np.ndarray:
-        """One state for a solver of `size` cells: `(channel, *space)`."""
+        """Draw one state `(channel, *space)` for a solver of `size` cells."""
         equations = self.equations
         fine = equations.sampling_size(size)
         points = (
@@ -100,7 +100,9 @@ class Flow:
                 raise InputError(f"{self.name}: {name} must be a number or fit the grid") from None
         return equations.coarsen(equations.state(inputs), size)
 
-    def _call(self, rank: int, points: np.ndarray, rng: Draws, keywords: Mapping[str, Any]) -> Any:
+    def _call(
+        self, rank: int, points: np.ndarray, rng: MemberRng, keywords: Mapping[str, Any]
+    ) -> Any:
         axes = np.meshgrid(*[points] * rank, indexing="ij", sparse=True)[::-1]
         arguments = {**dict(zip("xyz", axes, strict=False)), "rng": rng, **keywords}
         try:

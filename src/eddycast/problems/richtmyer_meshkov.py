@@ -1,18 +1,17 @@
-"""A blast wave that crosses the edge of a dense disc, again and again in a periodic box."""
+"""A blast wave crosses the edge of a dense disc, again and again in a periodic box."""
 
 from typing import Any
 
 import numpy as np
 
 from eddycast.problems.flow import Flow
-from eddycast.problems.perturbations import Draws
-from eddycast.problems.waves import MODES, cosine_series, wavy_disc
+from eddycast.problems.perturbations import MODES, MemberRng, cosine_series, wavy_disc
 
 RIPPLE_MODES = range(8, 24)
 
 
 def richtmyer_meshkov(
-    x: np.ndarray, y: np.ndarray, rng: Draws, density_ratio: float = 2.0, shift: bool = False
+    x: np.ndarray, y: np.ndarray, rng: MemberRng, density_ratio: float = 2.0, shift: bool = False
 ) -> dict[str, Any]:
     """All ten terms of the edge have wavenumber 1, which only moves the disc.
 

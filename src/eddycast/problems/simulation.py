@@ -1,4 +1,4 @@
-"""A flow with its settings. Run i is a function of these and of i alone."""
+"""Simulate a flow with its settings. Run i is a function of these and of i alone."""
 
 import hashlib
 import math
@@ -17,7 +17,7 @@ from eddycast.ops.device import keep_freed_memory
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.problems.flow import Flow
 from eddycast.problems.options import parse_options
-from eddycast.problems.perturbations import Draws
+from eddycast.problems.perturbations import MemberRng
 from eddycast.solvers.marching import BlowUp, march
 
 DEFAULT_SIZE = {2: 64, 3: 32}
@@ -57,7 +57,7 @@ class Simulation:
         return math.prod(self.runs.values())
 
     def solve(self, runs: range) -> np.ndarray:
-        """`(run, time, channel, *space)` for at most `batch` runs."""
+        """Return `(run, time, channel, *space)` for at most `batch` runs."""
         equations = self.flow.equations
         drawn = [self._parameters(self._key(run)[0]) for run in runs]
         parameters = {name: np.array([values[name] for values in drawn]) for name in self.ranges}
@@ -78,7 +78,7 @@ class Simulation:
         return values
 
     def frame(self) -> xr.Dataset:
-        """The coordinates and attributes of the result."""
+        """Return the coordinates and attributes of the result."""
         frame, (dim, count) = frame_of(self.layout), next(iter(self.runs.items()))
         fixed = {name: low for name, (low, high) in self.ranges.items() if low == high}
         varied = [name for name in self.ranges if name not in fixed]
@@ -100,7 +100,7 @@ class Simulation:
         )
 
     def fingerprint(self) -> str:
-        """Equal for simulations that give the same runs. The first state stands in for the code."""
+        """Return a digest of what decides the runs. The first state stands in for the code."""
         settings = self.settings
         facts = [self.runs, self.run_shape, self.ranges, self.radius, self.flow.boundary]
         text = repr([*facts, settings.seed, settings.shift])
@@ -112,11 +112,11 @@ class Simulation:
         return np.linspace(0, end_time, self.settings.snapshots, axis=-1)
 
     def _key(self, run: int) -> tuple[int, ...]:
-        """`(sample,)` or `(case, member)`."""
+        """Return `(sample,)` or `(case, member)`."""
         return divmod(run, self.settings.members) if self.settings.members else (run,)
 
     def _parameters(self, index: int) -> dict[str, float]:
-        """Those of a sample or case. Each has its own draw, whichever others are fixed."""
+        """Draw a sample's or case's parameters. Each has its own draw, whichever are fixed."""
         stream = Stream.CASE_PARAMETERS if self.settings.cases else Stream.SAMPLE_PARAMETERS
         rng = keyed_rng(self.settings.seed, stream, index)
         return {name: rng.uniform(low, high) for name, (low, high) in self.ranges.items()}
@@ -124,7 +124,7 @@ class Simulation:
     def _start(self, run: int, parameters: Mapping[str, float]) -> np.ndarray:
         seed, key = self.settings.seed, self._key(run)
         stream = Stream.REFERENCE_CASE if self.settings.cases else Stream.TRAINING_DATA
-        rng = Draws(
+        rng = MemberRng(
             case=keyed_rng(seed, stream, key[0]),
             member=keyed_rng(seed, Stream.REFERENCE_MEMBER, *key),
             radius=self.radius if self.settings.cases else 0.0,

@@ -1,15 +1,15 @@
-"""The Taylor-Green vortex, with a small random perturbation that breaks its symmetries."""
+"""A small random perturbation breaks the Taylor-Green vortex's symmetries."""
 
 from typing import Any
 
 import numpy as np
 
 from eddycast.problems.flow import Flow
-from eddycast.problems.perturbations import Draws
+from eddycast.problems.perturbations import MemberRng
 
 
 def taylor_green(
-    x: np.ndarray, y: np.ndarray, z: np.ndarray, rng: Draws, shift: bool = False
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, rng: MemberRng, shift: bool = False
 ) -> dict[str, Any]:
     """Each component gains the eight products of sines and cosines at twice the wavenumber.
 

@@ -1,1 +1,1 @@
-"""Numerical solvers for the benchmark flows."""
+"""The flow solvers each have a compiled path for CPUs and a torch path for accelerators."""

@@ -1,4 +1,4 @@
-"""The time loop that every solver shares."""
+"""Every solver shares this time loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,10 +14,10 @@ SMALLEST_STEP = 1e-9
 
 
 class Stepper(ABC):
-    """Holds a batch of states, and advances each by steps of its own size."""
+    """A stepper holds a batch of states, and advances each by steps of its own size."""
 
     failure: str
-    """What an unusable state means for these equations."""
+    """This says what an unusable state means for these equations."""
 
     @abstractmethod
     def step(self, left: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def read(self) -> np.ndarray:
-        """The states, `(batch, channel, *space)`."""
+        """Return the states as `(batch, channel, *space)`."""
 
 
 class BlowUp(ComputationError):
@@ -38,7 +38,7 @@ class BlowUp(ComputationError):
 
 
 def march(stepper: Stepper, times: np.ndarray, cancel: Event | None = None) -> Iterator[np.ndarray]:
-    """Yields the states at each column of `times`, `(batch, snapshot)`, landing on them exactly."""
+    """Yield the states at each column of `times`, `(batch, snapshot)`, landing on them exactly."""
     now = np.zeros(len(times))
     smallest = SMALLEST_STEP * times[:, -1]
 

@@ -1,4 +1,4 @@
-"""Each format's way from a path to xarray datasets, whose fields stay on disk until read."""
+"""Open a path in any format as xarray datasets, whose fields stay on disk until they are read."""
 
 import os
 import re
@@ -9,12 +9,15 @@ import h5py
 import xarray as xr
 
 from eddycast.core.errors import InputError
+from eddycast.core.files import is_zarr
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.formats import arrays, grib, hdf5, images, meshes, netcdf, stores
+from eddycast.io.formats.gencfd import as_gencfd
 from eddycast.io.formats.headers import require_whole_classic
-from eddycast.io.formats.packed import as_public_layout
 from eddycast.io.formats.pdebench import open_pdebench
+from eddycast.io.formats.poseidon import as_poseidon
 from eddycast.io.formats.well import open_well
+from eddycast.io.hints import hint, with_skipped
 
 BY_SUFFIX: dict[str, Callable[[Path], xr.Dataset]] = {
     ".npy": arrays.open_npy,
@@ -22,7 +25,6 @@ BY_SUFFIX: dict[str, Callable[[Path], xr.Dataset]] = {
     ".gz": netcdf.open_gzipped,
     **dict.fromkeys(grib.SUFFIXES, grib.open_grib),
 }
-HDF5_LAYOUTS = (open_well, open_pdebench)
 SUFFIXES = (
     *(".nc", ".nc4", ".cdf", ".h5", ".hdf5", ".hdf", ".npy", ".npz", ".mat"),
     *grib.SUFFIXES,
@@ -36,15 +38,11 @@ SIGNATURES = {
     "grib": re.compile(rb"[\x01\r\n -~]*GRIB...[\x01\x02]", re.DOTALL),
 }
 LEFTOVER = re.compile(r"(~|\.(bak|backup|old|orig|save|te?mp|part|partial|crdownload))$", re.I)
-"""The end of the name of a copy or an unfinished file."""
-
-
-def is_one_source(folder: Path) -> bool:
-    return stores.is_zarr(folder) or meshes.is_foam_case(folder)
+"""The name of a copy or an unfinished file ends like this."""
 
 
 def is_data(file: Path) -> bool:
-    """Whether a folder stands for this file, by its suffix or else by its first bytes."""
+    """Say whether a folder stands for this file, by its suffix or else by its first bytes."""
     if file.suffix.lower() in SUFFIXES:
         return True
     if images.is_picture(file) or LEFTOVER.search(file.name) or not os.access(file, os.R_OK):
@@ -53,17 +51,17 @@ def is_data(file: Path) -> bool:
 
 
 def split_group(path: Path) -> tuple[Path, str]:
-    """A path such as `a.nc/ocean` as the file and the group in it. Most paths name no group."""
+    """Split a path such as `a.nc/ocean` into the file and its group. Most paths name no group."""
     file = next((x for x in (path, *path.parents) if os.path.exists(x)), path)
     is_inside = file != path and file.is_file() and h5py.is_hdf5(file)
     return (file, path.relative_to(file).as_posix()) if is_inside else (path, "")
 
 
 def open_path(path: Path, options: ReadOptions) -> dict[str, xr.Dataset]:
-    """The datasets in a file, by the group that holds each. Most files hold one, under ''."""
+    """Return a file's datasets, by the group that holds each. Most files hold one, under ''."""
     path, group = split_group(path)
     suffix = path.suffix.lower()
-    if stores.is_zarr(path):
+    if is_zarr(path):
         return stores.open_zarr(path)
     if path.is_dir() or suffix in meshes.MESH_SUFFIXES:
         return {"": meshes.open_mesh(path, options.grid)}
@@ -74,7 +72,7 @@ def open_path(path: Path, options: ReadOptions) -> dict[str, xr.Dataset]:
             file.close()
             found = netcdf.open_netcdf(path, group, file)
         else:
-            for open_layout in HDF5_LAYOUTS:
+            for open_layout in (open_well, open_pdebench):
                 if (dataset := open_layout(file)) is not None:
                     return {"": dataset}
             found = hdf5.open_plain(file)
@@ -93,7 +91,10 @@ def open_path(path: Path, options: ReadOptions) -> dict[str, xr.Dataset]:
         return {"": BY_SUFFIX[suffix](path)}
     else:
         raise ValueError("no reader knows the file")
-    return {name: as_public_layout(x, options.dims, path) for name, x in found.items()}
+    for name, stored in found.items():
+        if known := as_gencfd(stored, options.dims) or as_poseidon(stored, options.dims, path):
+            found[name] = with_skipped(known, hint(stored, "skipped") or {})
+    return found
 
 
 def _signature(path: Path) -> str | None:

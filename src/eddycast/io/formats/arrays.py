@@ -1,4 +1,4 @@
-"""NumPy and MATLAB files."""
+"""Open NumPy and MATLAB files."""
 
 import zipfile
 from collections import Counter
@@ -11,10 +11,10 @@ import xarray as xr
 
 from eddycast.core.limits import require_memory
 from eddycast.io.formats.lazy import lazy_variable, unnamed
-from eddycast.io.formats.skipped import not_real, with_skipped
+from eddycast.io.hints import with_skipped
 
 NAMELESS = "field"
-"""The variable's name where a file holds one array and no name."""
+"""The variable has this name where a file holds one array and no name."""
 
 
 def from_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
@@ -23,6 +23,15 @@ def from_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
     skipped = {name: reason for name, x in found.items() if (reason := not_real(x.dtype))}
     real = {name: (unnamed(x.shape), x) for name, x in found.items() if name not in skipped}
     return with_skipped(xr.Dataset(real), skipped)
+
+
+def not_real(dtype: np.dtype) -> str | None:
+    """Say why values of this type cannot be a field, if they cannot."""
+    if dtype.kind in "biuf":
+        return None
+    if dtype.kind == "c":
+        return "it holds complex numbers"
+    return "it holds text" if dtype.kind in "SUT" else "it is not an array of numbers"
 
 
 def open_npy(path: Path) -> xr.Dataset:
@@ -44,7 +53,7 @@ def open_npz(path: Path) -> xr.Dataset:
 
 
 def open_mat(path: Path, dims: Sequence[str] | None) -> xr.Dataset:
-    """MATLAB's formats before 7.3."""
+    """Open one of MATLAB's formats before 7.3."""
     from scipy.io import loadmat, whosmat
 
     size = 8 * sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(path))
@@ -55,14 +64,14 @@ def open_mat(path: Path, dims: Sequence[str] | None) -> xr.Dataset:
 
 
 def idle_axes(shape: Sequence[int], dims: Sequence[str] | None) -> tuple[int, ...]:
-    """A MATLAB array's axes of length one, unless `--dims` names them. Even a number has two."""
+    """Return a MATLAB array's axes of length one, unless `--dims` names them. A number has two."""
     if len(shape) > 2 and len(shape) == len(dims or ()):
         return ()
     return tuple(axis for axis, size in enumerate(shape) if size == 1)
 
 
 def short_names(items: Mapping[str, Any]) -> dict[str, Any]:
-    """Paths such as `tasks/v` as their last part, or where that recurs as `tasks_v`."""
+    """Shorten a key such as `tasks/v` to its last part, or where that recurs to `tasks_v`."""
     counts = Counter(path.rpartition("/")[2] for path in items)
     return {
         name if counts[name := path.rpartition("/")[2]] == 1 else path.replace("/", "_"): item

@@ -1,4 +1,4 @@
-"""Missing and packed values, as the CF conventions and netCDF4 define them."""
+"""Decode missing and packed values, as the CF conventions and netCDF4 define them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from xarray.backends import AbstractDataStore
 
-from eddycast.io.formats.lazy import elementwise
+from eddycast.io.formats.lazy import lazy_variable
 
 FILLS = ("_FillValue", "missing_value")
 RANGES = ("valid_range", "valid_min", "valid_max")
@@ -30,7 +30,7 @@ FEW = 4096
 def decoded(
     stored: xr.Dataset | AbstractDataStore, unwritten: Mapping[str, Any] | None = None
 ) -> xr.Dataset:
-    """From stored values, with times left as numbers.
+    """Decode the stored values, and leave times as numbers.
 
     `unwritten` gives the value of a cell that was never written, by a type's code such as `f4`.
     """
@@ -46,7 +46,7 @@ def decoded(
 
 
 def unpacked(variable: xr.Variable, unwritten: float | None = None) -> xr.Variable:
-    """In physical units with NaN for missing values, and without the attributes that said how."""
+    """Convert to physical units and NaN, and drop the attributes that said how."""
     attrs, encoding = variable.attrs, variable.encoding
     if "missing_value" in encoding and not encoding.keys() & PACKING:
         # xarray overlooks one of another type than the variable's.
@@ -74,16 +74,17 @@ def unpacked(variable: xr.Variable, unwritten: float | None = None) -> xr.Variab
         return result * dtype.type(scale) + dtype.type(offset) if factors else result
 
     kept = {key: value for key, value in attrs.items() if key not in ATTRIBUTES}
+    dims, shape = variable.dims, variable.shape
     if stored.kind in "iu" and not factors and (variable.size <= FEW or variable.ndim < 2):
         values = variable.values.astype(meant)
-        return xr.Variable(
-            variable.dims, convert(values) if missing(values).any() else values, kept
-        )
-    return elementwise(variable, convert, dtype, kept)
+        return xr.Variable(dims, convert(values) if missing(values).any() else values, kept)
+    return lazy_variable(
+        dims, shape, dtype, lambda i: convert(variable[i].values), kept, outer=True
+    )
 
 
 def blank_sentinels(frames: np.ndarray, space_axes: int) -> None:
-    """Puts NaN for infinities and sentinels. One among values of its own size is data."""
+    """Put NaN for infinities and sentinels. One among values of its own size is data."""
     size = np.abs(frames)
     if not (size >= SENTINELS.min()).any():
         return
@@ -96,7 +97,7 @@ def blank_sentinels(frames: np.ndarray, space_axes: int) -> None:
 
 
 def _numbers(value: Any) -> np.ndarray:
-    """Those in an attribute. Some programs write them as text."""
+    """Return the numbers in an attribute. Some programs write them as text."""
     found = np.ravel(value if value is not None else [])
     try:
         return found if found.dtype.kind in "iuf" else found.astype(np.float64)
@@ -110,7 +111,7 @@ def _packing(attrs: Mapping[Any, Any]) -> tuple[float, float]:
 
 
 def _as_stored(value: Any, stored: np.dtype, meant: np.dtype) -> list[Any]:
-    """An attribute's value in the variable's type, if that can hold it."""
+    """Return an attribute's value in the variable's type, if that can hold it."""
     with np.errstate(over="ignore", invalid="ignore"):
         cast = np.asarray(value).astype(meant)
         fits = value in (cast, cast.astype(stored)) or (meant.kind == "f" and np.isfinite(cast))
@@ -118,7 +119,7 @@ def _as_stored(value: Any, stored: np.dtype, meant: np.dtype) -> list[Any]:
 
 
 def _valid_range(variable: xr.Variable, stored: np.dtype, meant: np.dtype) -> tuple[Any, Any]:
-    """In the units of the variable's values, whether or not xarray has unpacked those."""
+    """Return the range in the units of the variable's values, whether unpacked or not."""
     attrs = variable.attrs
     ends = list(_numbers(attrs.get("valid_range")))
     if len(ends) != 2:

@@ -1,4 +1,4 @@
-"""OpenFOAM's collated files, which VTK cannot read, as one file for each processor."""
+"""Rewrite OpenFOAM's collated files, which VTK cannot read, as one file for each processor."""
 
 import gzip
 import re

@@ -1,4 +1,4 @@
-"""The time steps of an OpenFOAM case, whole or decomposed, and its periodic axes."""
+"""Read the time steps of an OpenFOAM case, whole or decomposed, and its periodic axes."""
 
 import re
 import shutil
@@ -24,7 +24,7 @@ CYCLIC_TYPES = ("cyclic", "cyclicAMI", "cyclicSlip")
 
 @dataclass
 class Store:
-    """One way in which a case holds its run: in its own folder, or in those of its processors."""
+    """A store holds a case's run, in the case's own folder or in those of its processors."""
 
     folders: list[Path]
 
@@ -68,7 +68,7 @@ def foam_snapshots(case: Path) -> Snapshots:
 
 
 def _reasons(step: Path) -> dict[str, str]:
-    """For each file of a time step, why it is left out if it is."""
+    """Say for each file of a time step why it is left out, if it is."""
     names = sorted(x.name.removesuffix(".gz") for x in step.iterdir() if x.is_file())
     reasons = dict.fromkeys(names, "VTK reads no field on cells in it")
     reasons |= {name: "it is a copy for restarts" for name in names if name.endswith("_0")}
@@ -89,7 +89,7 @@ def _stores(case: Path) -> Iterator[Store]:
 
 @contextmanager
 def _readable(case: Path, store: Store) -> Iterator[tuple[Path, bool]]:
-    """A case that VTK can read, and whether it is decomposed."""
+    """Yield a case that VTK can read, and whether it is decomposed."""
     matches = {x: collated.FOLDER.fullmatch(x.name) for x in store.folders if x != case}
     if not any(matches.values()):
         yield case, bool(matches)
@@ -133,7 +133,7 @@ def _reader(case: Path, decomposed: bool) -> Any:
 
 
 def _periods(case: Path, decomposed: bool, mesh: Any) -> dict[str, float]:
-    """The length of each axis whose two ends match and are covered by cyclic patches.
+    """Return the length of each axis whose two ends match and are covered by cyclic patches.
 
     Decomposing turns cyclic faces into ones that VTK does not show, so the ends are known to be
     cyclic by the absence of every other patch.
@@ -170,7 +170,7 @@ def _periods(case: Path, decomposed: bool, mesh: Any) -> dict[str, float]:
 
 
 def _faces(surfaces: Sequence[Any]) -> np.ndarray:
-    """A row for each face: its centre and its area."""
+    """Return a row for each face, with its centre and its area."""
     rows = [
         np.column_stack([x.cell_centers().points, x.compute_cell_sizes().cell_data["Area"]])
         for x in surfaces

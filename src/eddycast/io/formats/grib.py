@@ -1,4 +1,4 @@
-"""GRIB 1 and 2 through cfgrib, with all of a file's hypercubes in one dataset."""
+"""Open GRIB 1 and 2 through cfgrib, with all of a file's hypercubes in one dataset."""
 
 import copy
 import itertools
@@ -17,7 +17,7 @@ from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
 from eddycast.io.formats.headers import require_whole_grib
 from eddycast.io.formats.lazy import Key, lazy_variable
-from eddycast.io.formats.skipped import with_skipped
+from eddycast.io.hints import with_skipped
 
 SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2", ".gb2")
 CLOCKS = ("time", "step", "valid_time")
@@ -29,26 +29,26 @@ EXTRA_KEYS = ("parameterCategory", "parameterNumber", "md5GridSection")
 
 @dataclass(frozen=True)
 class _Cube:
-    """One parameter on one kind of level."""
+    """A hypercube holds one parameter on one kind of level."""
 
     name: str
     attrs: dict[str, Any]
     coords: dict[str, xr.Variable]
     messages: xr.Variable
-    """Over the axes before the grid's: the place of each message among `ids`, or -1."""
+    """Along the axes before the grid's, this gives each message's place among `ids`, or -1."""
     ids: list[Any]
     repeats: int
     grid: dict[str, int]
     array: Any
-    """cfgrib's own, which decodes the messages."""
+    """cfgrib's own array decodes the messages."""
 
     def clock(self, name: str) -> np.ndarray:
-        """The `time` or `valid_time` of each combination of start and step."""
+        """Return the `time` or `valid_time` of each combination of start and step."""
         return self.coords[name].set_dims(dict(self.coords["valid_time"].sizes)).values.ravel()
 
     @property
     def frames(self) -> int:
-        """How many of those combinations have a message."""
+        """This many combinations of start and step have a message."""
         others = [dim for dim in self.messages.dims if dim not in CLOCKS]
         return int((self.messages >= 0).any(others).sum())
 
@@ -149,7 +149,7 @@ def _agree(one: _Cube, other: _Cube, name: str) -> bool:
 
 
 def _at_times_of(main: _Cube, cube: _Cube) -> _Cube | None:
-    """As rain, which is forecast from twice a day, goes with hourly analyses."""
+    """Fit `cube` to the times of `main`, as twice-daily rain forecasts to hourly analyses."""
     if all(_agree(main, cube, name) for name in CLOCKS):
         return cube
     own, wanted = cube.coords["valid_time"], main.coords["valid_time"]
@@ -174,7 +174,7 @@ def _at_times_of(main: _Cube, cube: _Cube) -> _Cube | None:
 
 
 def _field(cube: _Cube, coords: dict[str, xr.Variable]) -> xr.Variable:
-    """Adds the cube's levels and members to `coords`, under a new name if they are other ones."""
+    """Return the field, and add its levels and members to `coords`, renamed if they differ."""
     dims, attrs = list(map(str, cube.messages.dims)), dict(cube.attrs)
     for name, own in cube.coords.items():
         if name in CLOCKS or (name in coords and coords[name].equals(own)):

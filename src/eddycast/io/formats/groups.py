@@ -1,15 +1,15 @@
-"""The datasets in a tree of NetCDF or Zarr groups."""
+"""Find the datasets in a tree of NetCDF or Zarr groups."""
 
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 import xarray as xr
 
-from eddycast.io.formats.skipped import with_skipped
+from eddycast.io.hints import with_skipped
 
 
-def with_fields(tree: Mapping[str, xr.Dataset], top: str) -> dict[str, xr.Dataset]:
-    """`top` if it has fields, or else the groups below it that do, by their paths from `top`.
+def datasets_in(tree: Mapping[str, xr.Dataset], top: str) -> dict[str, xr.Dataset]:
+    """Return `top` if it has fields, or else the groups below that do, by their paths from it.
 
     `tree` has groups by paths such as `/` and `/ocean`. Each inherits from those above it.
     """
@@ -41,7 +41,7 @@ def with_fields(tree: Mapping[str, xr.Dataset], top: str) -> dict[str, xr.Datase
 
 
 def _inheriting(dataset: xr.Dataset, parent: xr.Dataset) -> xr.Dataset:
-    """With the parent's attributes, and its coordinates and constants that fit."""
+    """Add the parent's attributes, and its coordinates and constants that fit."""
     rank = max((x.ndim for x in dataset.data_vars.values()), default=0)
     fitting = {
         name: variable

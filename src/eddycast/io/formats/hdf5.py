@@ -1,4 +1,4 @@
-"""HDF5 files that are not NetCDF, MATLAB's 7.3 files among them."""
+"""Open HDF5 files that are not NetCDF, MATLAB's 7.3 files among them."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -13,10 +13,10 @@ from xarray.backends import CachingFileManager
 from eddycast.core.errors import InputError
 from eddycast.io.axes import TIME_NAMES
 from eddycast.io.formats import cf
-from eddycast.io.formats.arrays import idle_axes, short_names
+from eddycast.io.formats.arrays import idle_axes, not_real, short_names
 from eddycast.io.formats.headers import require_filled, require_sane_shape
 from eddycast.io.formats.lazy import lazy_variable, unnamed
-from eddycast.io.formats.skipped import not_real, with_skipped
+from eddycast.io.hints import with_skipped
 
 BOOKKEEPING = {"CLASS", "NAME", "DIMENSION_LABELS", "DIMENSION_LIST", "REFERENCE_LIST"}
 # NetCDF stores a dimension that has no coordinate as a scale with this name.
@@ -24,7 +24,7 @@ EMPTY_SCALE = "This is a netCDF dimension"
 
 
 class Hdf5:
-    """A file that is opened again when needed, so that thousands can be in use at once."""
+    """The file is opened again when needed, so that thousands can be in use at once."""
 
     def __init__(self, path: Path, group: str = "", dims: Sequence[str] | None = None) -> None:
         """`dims` is the user's `--dims`."""
@@ -52,11 +52,11 @@ class Hdf5:
         self._manager.close()
 
     def arrays(self) -> dict[str, h5py.Dataset]:
-        """Those of real numbers, by their paths."""
+        """Return the arrays of real numbers, by their paths."""
         return {path: x for path, x in _arrays_in(self.root).items() if not not_real(x.dtype)}
 
     def skipped(self, used: Collection[str]) -> dict[str, str]:
-        """Why each array is left out whose path is not among those `used`."""
+        """Say why each array is left out whose path is not among those `used`."""
         return {
             path: not_real(x.dtype) or "it is no part of the layout"
             for path, x in _arrays_in(self.root).items()
@@ -72,12 +72,12 @@ class Hdf5:
                 dims, array.shape, array.dtype, lambda key: manager.acquire()[path][key], attrs
             )
         shape = array.shape[::-1]  # MATLAB stores axes in reverse
-        whole = lazy_variable(
+        lazy = lazy_variable(
             unnamed(shape), shape, array.dtype, lambda key: manager.acquire()[path][key[::-1]].T
         )
-        whole = whole.isel({whole.dims[axis]: 0 for axis in idle_axes(shape, self._dims)})
-        whole.dims = tuple(unnamed(whole.shape))
-        return whole.load() if whole.ndim == 1 else whole  # xarray 2025.1 would index it whole
+        lazy = lazy.isel({lazy.dims[axis]: 0 for axis in idle_axes(shape, self._dims)})
+        lazy.dims = tuple(unnamed(lazy.shape))
+        return lazy.load() if lazy.ndim == 1 else lazy  # xarray 2025.1 would index it whole
 
 
 def _arrays_in(root: h5py.Group) -> dict[str, h5py.Dataset]:
@@ -101,7 +101,7 @@ def _require_sources(array: h5py.Dataset, folder: Path) -> None:
 
 
 def _filters(array: h5py.Dataset) -> dict[int, bytes]:
-    """Their names, by their codes."""
+    """Return the names of the array's filters, by their codes."""
     settings = array.id.get_create_plist()
     return {x[0]: x[3] for x in map(settings.get_filter, range(settings.get_nfilters()))}
 
@@ -120,7 +120,7 @@ def text_of(value: Any) -> Any:
 
 
 def attributes(item: h5py.HLObject) -> dict[str, Any]:
-    """Those that hold one number or one text, or that say which values are missing."""
+    """Return the attributes that hold one number or text, or say which values are missing."""
     found = {key: np.ravel(item.attrs[key]) for key in item.attrs if key not in BOOKKEEPING}
     values = {key: text_of(value[0]) for key, value in found.items() if value.size == 1}
     lists = {key: found[key] for key in cf.ATTRIBUTES if key in found}
@@ -128,7 +128,7 @@ def attributes(item: h5py.HLObject) -> dict[str, Any]:
 
 
 def open_plain(file: Hdf5) -> dict[str, xr.Dataset]:
-    """One dataset, or one for each of a series of groups such as `step_0`, `step_1`."""
+    """Return one dataset, or one for each of a series of groups such as `step_0`, `step_1`."""
     arrays = file.arrays()
     groups: dict[str, dict[str, h5py.Dataset]] = {}
     for path, array in arrays.items():
@@ -153,7 +153,9 @@ def _dataset(file: Hdf5, arrays: Mapping[str, h5py.Dataset], attrs: dict[str, An
             scale = _scale_of(axis)
             label = axis.label or (scale.name.rpartition("/")[2] if scale is not None else "")
             dims[index] = label or dims[index]
-            if scale is not None and scale.shape == (array.shape[index],) and _has_values(scale):
+            if scale is None or str(text_of(scale.attrs.get("NAME"))).startswith(EMPTY_SCALE):
+                continue
+            if scale.shape == (array.shape[index],):
                 coords[label] = xr.Variable(label, scale[()], attributes(scale))
         variables[name] = file.variable(array, dims)
     return cf.decoded(xr.Dataset(variables | coords, attrs=attrs))
@@ -164,7 +166,3 @@ def _scale_of(axis: Any) -> h5py.Dataset | None:
     scales = axis.values()
     clocks = [x for x in scales if x.name.rpartition("/")[2] in TIME_NAMES - {"timestep"}]
     return next(iter(clocks + scales), None)
-
-
-def _has_values(scale: h5py.Dataset) -> bool:
-    return not str(text_of(scale.attrs.get("NAME"))).startswith(EMPTY_SCALE)

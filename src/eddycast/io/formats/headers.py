@@ -1,4 +1,4 @@
-"""Limits on what a file may claim to hold, checked before any of it is read."""
+"""Check what a file claims to hold, before any of it is read."""
 
 import math
 import os
@@ -16,7 +16,7 @@ MOST_COMPRESSION, ALWAYS_PLAUSIBLE_BYTES = 10**4, 2**32
 MAX_NAME, MAX_RANK = 256, 1024
 CLASSIC_BYTES = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))
 MOST_PADDING = 2**13
-"""The bytes between two GRIB messages that are searched."""
+"""This many bytes between two GRIB messages are searched."""
 
 
 def require_sane_shape(name: str, shape: Iterable[int]) -> None:
@@ -47,7 +47,7 @@ def require_whole_classic(path: Path) -> None:
             file.seek(size + -size % 4, os.SEEK_CUR)
 
         def entries() -> Iterator[None]:
-            """Stops at each entry of a list, after its name."""
+            """Stop at each entry of a list, after its name."""
             number(4)
             for _ in range(count()):
                 if not 0 < (length := number()) <= MAX_NAME:

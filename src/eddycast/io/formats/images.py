@@ -1,4 +1,4 @@
-"""Images: picture files, IDX files and CIFAR-10's binary batches."""
+"""Open images: picture files, IDX files and CIFAR-10's binary batches."""
 
 import gzip
 import itertools
@@ -38,7 +38,7 @@ def is_test_batch(path: Path) -> bool:
 
 
 def as_dataset(images: np.ndarray) -> xr.Dataset:
-    """From `(sample, channel, y, x)`, with values from 0 to 255."""
+    """Label `images` of shape `(sample, channel, y, x)`, with values from 0 to 255."""
     names = ("gray",) if images.shape[1] == 1 else ("red", "green", "blue")
     fields = {name: (("sample", "y", "x"), images[:, i]) for i, name in enumerate(names)}
     return with_hints(xr.Dataset(fields, attrs={"sample_kind": "images"}), format="images")

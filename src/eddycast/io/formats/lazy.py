@@ -1,6 +1,6 @@
-"""Variables that read only the part that is asked for."""
+"""Make variables that read only the part that is asked for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,16 @@ class _Lazy(BackendArray):
     def __init__(
         self, shape: Sequence[int], dtype: Any, read: Callable[[Key], Any], outer: bool
     ) -> None:
-        self.shape, self.dtype, self._read = tuple(shape), np.dtype(dtype), read
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
+        self._read = lambda key: np.asarray(read(key), dtype)
         self._support = indexing.IndexingSupport["OUTER" if outer else "BASIC"]
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(key, self.shape, self._support, self._read_array)
-
-    def _read_array(self, key: Key) -> np.ndarray:
-        return np.asarray(self._read(key), self.dtype)
+        return indexing.explicit_indexing_adapter(key, self.shape, self._support, self._read)
 
 
 def lazy_variable(
-    dims: Sequence[str],
+    dims: Sequence[Hashable],
     shape: Sequence[int],
     dtype: Any,
     read: Callable[[Key], Any],
@@ -38,26 +36,13 @@ def lazy_variable(
     return xr.Variable(dims, indexing.LazilyIndexedArray(_Lazy(shape, dtype, read, outer)), attrs)
 
 
-def elementwise(
-    variable: xr.Variable,
-    function: Callable[[np.ndarray], np.ndarray],
-    dtype: Any,
-    attrs: Mapping[str, Any],
-) -> xr.Variable:
-    """`function` of the values of `variable`, applied to each part as it is read."""
-    dims = list(map(str, variable.dims))
-    return lazy_variable(
-        dims, variable.shape, dtype, lambda key: function(variable[key].values), attrs, outer=True
-    )
-
-
 def unnamed(shape: Sequence[int]) -> list[str]:
-    """Stand-ins for the dimensions of an array that names none."""
+    """Return stand-ins for the dimensions of an array that names none."""
     return [f"{UNNAMED}{axis}_{size}" for axis, size in enumerate(shape)]
 
 
 def joined(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
-    """The `parts` one after another along `dim`, which becomes the first dimension."""
+    """Concatenate the `parts` lazily along `dim`, which becomes the first dimension."""
     rest = [name for name in parts[0].dims if name != dim]
     edges = np.cumsum([0, *(part.sizes.get(dim, 1) for part in parts)])
     shape = [int(edges[-1]), *(parts[0].sizes[name] for name in rest)]
@@ -75,22 +60,22 @@ def joined(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
             values[owners == owner] = piece.transpose(dim, *rest, missing_dims="ignore").values
         return values if isinstance(key[0], slice) else values[0]
 
-    whole = lazy_variable([dim, *map(str, rest)], shape, dtype, read, parts[0].attrs)
+    result = lazy_variable([dim, *rest], shape, dtype, read, parts[0].attrs)
     # The packing says in which units a valid range is given.
     packing = parts[0].encoding.keys() & {"scale_factor", "add_offset", "dtype"}
     if parts[0].attrs.keys() & {"valid_range", "valid_min", "valid_max"}:
-        whole.encoding = {key: parts[0].encoding[key] for key in packing}
-    return whole
+        result.encoding = {key: parts[0].encoding[key] for key in packing}
+    return result
 
 
 def picked(count: int, index: int | slice | np.ndarray) -> np.ndarray:
-    """The places that `index` picks among `count`, in a time that does not grow with `count`."""
+    """Return what `index` picks among `count`, in a time that does not grow with `count`."""
     if isinstance(index, slice):
         return np.arange(*index.indices(count))
     return np.atleast_1d(np.where(np.less(index, 0), np.add(index, count), index))
 
 
 def as_slice(indices: np.ndarray) -> slice | np.ndarray:
-    """A slice if the `indices` are consecutive, since files read those fastest."""
+    """Return a slice if the `indices` are consecutive, since files read those fastest."""
     consecutive = len(indices) and (np.diff(indices) == 1).all()
     return slice(int(indices[0]), int(indices[-1]) + 1) if consecutive else indices

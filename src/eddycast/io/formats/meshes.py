@@ -1,4 +1,4 @@
-"""OpenFOAM cases, VTK files and EnSight cases as datasets on a grid."""
+"""Open OpenFOAM cases, VTK files and EnSight cases as datasets on a grid."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,32 +11,16 @@ import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
-from eddycast.io.formats.foam import foam_snapshots, is_foam_case
+from eddycast.io.formats import snapshots as vtk
+from eddycast.io.formats.foam import foam_snapshots
 from eddycast.io.formats.resampling import Resampler, resampler_for
-from eddycast.io.formats.snapshots import (
-    ENSIGHT_SUFFIXES,
-    PARALLEL_SUFFIXES,
-    VTK_SUFFIXES,
-    Snapshot,
-    ensight_snapshots,
-    vtk_snapshots,
-)
-from eddycast.io.hints import with_hints
+from eddycast.io.formats.snapshots import ENSIGHT_SUFFIXES, VTK_SUFFIXES, Snapshot
+from eddycast.io.hints import with_hints, with_skipped
 
-__all__ = [
-    "INDEX_SUFFIXES",
-    "MESH_SUFFIXES",
-    "SERIES_SUFFIXES",
-    "VTK_SUFFIXES",
-    "is_foam_case",
-    "open_mesh",
-]
-
-SERIES_SUFFIXES = (".pvd", ".series", ".foam", *ENSIGHT_SUFFIXES)
-MESH_SUFFIXES = (*VTK_SUFFIXES, *SERIES_SUFFIXES)
-"""The mesh files that are taken from a folder."""
-INDEX_SUFFIXES = ((".pvd",), (".series",), ENSIGHT_SUFFIXES, (".vtm",), PARALLEL_SUFFIXES)
-"""In order of precedence. An index stands for the mesh files beside and below it."""
+MESH_SUFFIXES = (*VTK_SUFFIXES, ".pvd", ".series", ".foam", *ENSIGHT_SUFFIXES)
+"""These mesh files are taken from a folder."""
+INDEX_SUFFIXES = ((".pvd",), (".series",), ENSIGHT_SUFFIXES, (".vtm",), vtk.PARALLEL_SUFFIXES)
+"""The first take precedence. An index stands for the mesh files beside and below it."""
 
 
 def open_mesh(path: Path, sizes: Sequence[int] | None) -> xr.Dataset:
@@ -48,9 +32,9 @@ def open_mesh(path: Path, sizes: Sequence[int] | None) -> xr.Dataset:
     if path.is_dir() or path.suffix.lower() == ".foam":
         kind, snapshots = "OpenFOAM", foam_snapshots(path if path.is_dir() else path.parent)
     elif path.suffix.lower() in ENSIGHT_SUFFIXES:
-        kind, snapshots = "EnSight", ensight_snapshots(path)
+        kind, snapshots = "EnSight", vtk.ensight_snapshots(path)
     else:
-        kind, snapshots = "VTK", vtk_snapshots(path)
+        kind, snapshots = "VTK", vtk.vtk_snapshots(path)
     silence = pyvista.VtkErrorCatcher(send_to_logging=False)
     with pyvista.vtk_verbosity("off"), silence, closing(snapshots):
         return with_hints(_gridded(snapshots, sizes), format=kind, settled=True)
@@ -102,8 +86,8 @@ def _gridded(snapshots: Iterable[Snapshot], sizes: Sequence[int] | None) -> xr.D
         for dim in "xyz"
         if dim not in fields
     }
-    dataset = xr.Dataset(fields, coords | {"time": list(frames)})
-    return with_hints(dataset, skipped=skipped, fields=usual if usual != list(fields) else None)
+    dataset = with_skipped(xr.Dataset(fields, coords | {"time": list(frames)}), skipped)
+    return with_hints(dataset, fields=usual if usual != list(fields) else None)
 
 
 def _stacked(frames: Sequence[np.ndarray | None]) -> np.ndarray:
@@ -114,7 +98,7 @@ def _stacked(frames: Sequence[np.ndarray | None]) -> np.ndarray:
 def _components(
     name: str, values: np.ndarray, space: Sequence[str]
 ) -> Iterator[tuple[str, np.ndarray, bool]]:
-    """Each with its name, and whether it is only rounding error across the plane of a flat flow."""
+    """Yield each component's name and values, and whether it is rounding across a flat flow."""
     parts = np.moveaxis(values, -1, 0)
     if len(parts) == 1:
         yield name, parts[0], False

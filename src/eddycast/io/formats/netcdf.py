@@ -1,4 +1,4 @@
-"""NetCDF files of every kind."""
+"""Open NetCDF files of every kind."""
 
 import mmap
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def open_netcdf(path: Path, group: str = "", file: Hdf5 | None = None) -> dict[s
         place: cf.decoded(store(manager, group=place, mode="r"), unwritten)
         for place in list(_paths(manager.acquire()))
     }
-    return groups.with_fields(tree, group)
+    return groups.datasets_in(tree, group)
 
 
 def open_gzipped(path: Path) -> xr.Dataset:

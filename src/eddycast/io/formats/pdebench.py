@@ -1,4 +1,4 @@
-"""PDEBench's HDF5 layouts, where the shapes and the labels of a file's arrays agree with them."""
+"""Open PDEBench's HDF5 layouts, if the shapes and labels of a file's arrays agree with them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,16 +9,15 @@ import xarray as xr
 
 from eddycast.io.formats.hdf5 import Hdf5, attributes
 from eddycast.io.formats.lazy import joined
-from eddycast.io.formats.skipped import with_skipped
-from eddycast.io.hints import with_hints
+from eddycast.io.hints import with_hints, with_skipped
 
 GAS = ("density", "pressure", "Vx", "Vy", "Vz")
 INCOMPRESSIBLE = ("velocity", "particles", "force", "t")
 LAST_FRAME = "latestIndex"
-"""The attribute in which the incompressible solver counts the frames that it has written."""
+"""In this attribute the incompressible solver counts the frames that it has written."""
 
 Found = tuple[xr.Dataset, list[str]] | None
-"""A dataset and the paths of the arrays in it."""
+"""A layout gives a dataset, and the paths of the arrays in it."""
 
 
 def open_pdebench(file: Hdf5) -> xr.Dataset | None:
@@ -42,7 +41,7 @@ def open_pdebench(file: Hdf5) -> xr.Dataset | None:
 
 
 def _fits(array: Any, sizes: Mapping[str, int | None]) -> bool:
-    """Whether it has these axes, of these lengths where they are given."""
+    """Say whether the array has these axes, of these lengths where they are given."""
     if not isinstance(array, h5py.Dataset) or array.ndim != len(sizes):
         return False
     axes = zip(array.dims, array.shape, sizes.items(), strict=True)

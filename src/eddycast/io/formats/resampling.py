@@ -1,4 +1,4 @@
-"""From the cells and points of a mesh to a grid: its own if it has one, or else an even one."""
+"""Resample the cells and points of a mesh to its own grid if it has one, or else an even one."""
 
 import math
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ def resampler_for(
 
 
 class Resampler:
-    """Locates the grid in one mesh. Each frame then costs one sparse product a field."""
+    """A resampler locates the grid in one mesh. A frame then costs one sparse product a field."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Resampler:
         return math.prod(map(len, self.axes))
 
     def resampled(self, snapshot: Snapshot) -> dict[str, np.ndarray]:
-        """Each field as `(node, component)`, with x running fastest and NaN outside the mesh."""
+        """Return each field as `(node, component)`, with x fastest and NaN outside the mesh."""
         found = {}
         for name, values in snapshot.fields.items():
             on_points = name not in snapshot.cell_fields
@@ -100,7 +100,7 @@ class Resampler:
         return found
 
     def _lattice(self, sites: np.ndarray) -> tuple[list[np.ndarray], np.ndarray] | None:
-        """The axes on whose crossings all `sites` lie, and the node of each, if there are such."""
+        """Return the axes on whose crossings all `sites` lie, and the node of each, if any."""
         for rounding in ROUNDINGS:
             lines = [
                 _lines(np.asarray(x, float), rounding * max(abs(low), abs(high)))
@@ -117,13 +117,14 @@ class Resampler:
             nodes = np.ravel_multi_index([index for _, index in lines[::-1]], shape)
             holes = np.flatnonzero(np.bincount(nodes, minlength=math.prod(shape)) == 0)
             # Gaps inside the mesh are not bodies: there its cells are of another size.
-            if not (self._rank and holes.size and _reaches(self._mesh, axes, holes)):
+            has_gaps = self._rank and holes.size
+            if not has_gaps or (_located(self._mesh, _positions(axes, holes)) < 0).all():
                 return [_evened(axis) for axis in axes], nodes
         return None
 
     @cached_property
     def _widths(self) -> np.ndarray:
-        """For each cell and wide axis: its bounding box, shrunk to its volume."""
+        """These are each cell's sides along the wide axes, shrunk to fit its volume."""
         mesh = self._mesh.cast_to_unstructured_grid()
         corners, starts = _corners(mesh)
         boxes = np.stack(
@@ -209,7 +210,7 @@ class Resampler:
 
 
 def _solid(mesh: Any, ranks: np.ndarray) -> tuple[Any, dict[bool, np.ndarray]]:
-    """`mesh` with no fields, ghosts or boundary faces, and its cells' and points' former ids."""
+    """Strip `mesh` of fields, ghosts and boundary faces. Also return the former ids."""
     bare = type(mesh)()
     bare.copy_structure(mesh)
     unused = np.zeros(mesh.n_cells, bool) | (ranks < ranks.max(initial=0))
@@ -231,7 +232,7 @@ def _solid(mesh: Any, ranks: np.ndarray) -> tuple[Any, dict[bool, np.ndarray]]:
 
 
 def _lines(coordinates: np.ndarray, error: float) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values and the index of each coordinate, or no values if they blur together."""
+    """Return the distinct values, or none if they blur together, and each coordinate's index."""
     values = np.unique(coordinates)
     apart = np.diff(values) > error
     firsts, lasts = values[np.r_[True, apart]], values[np.r_[apart, True]]
@@ -252,12 +253,8 @@ def _positions(axes: Sequence[np.ndarray], nodes: np.ndarray) -> np.ndarray:
     return np.stack([axis[index] for axis, index in zip(axes, indexes, strict=True)], axis=1)
 
 
-def _reaches(mesh: Any, axes: Sequence[np.ndarray], nodes: np.ndarray) -> bool:
-    return bool((_located(mesh, _positions(axes, nodes)) >= 0).any())
-
-
 def _located(mesh: Any, probes: np.ndarray) -> np.ndarray:
-    """The cell that holds each probe, or -1."""
+    """Return the cell that holds each probe, or -1."""
     import pyvista
 
     # VTK finds no cell in a rectilinear grid with a falling axis.
@@ -269,7 +266,7 @@ def _located(mesh: Any, probes: np.ndarray) -> np.ndarray:
 
 
 def _corners(mesh: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The points of all cells in a row, and where each cell's points start."""
+    """Return the points of all cells in a row, and where each cell's points start."""
     import pyvista
 
     starts = pyvista.convert_array(mesh.GetCells().GetOffsetsArray())[:-1]
@@ -277,7 +274,7 @@ def _corners(mesh: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _barycentric(corners: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    """The weight of each corner of `(simplex, corner, xyz)` at that simplex's probe."""
+    """Return the weight of each corner of `(simplex, corner, xyz)` at that simplex's probe."""
     edges = corners[:, 1:] - corners[:, :1]
     gram = edges @ edges.transpose(0, 2, 1)
     # This keeps a collapsed simplex from making the system singular.

@@ -1,4 +1,4 @@
-"""The meshes in VTK and EnSight files, one time at a time."""
+"""Read the meshes in VTK and EnSight files, one time at a time."""
 
 import hashlib
 import json
@@ -68,7 +68,7 @@ def ensight_snapshots(path: Path) -> Snapshots:
 
 
 def snapshot_of(time: float, parts: Sequence[Any]) -> Snapshot:
-    """The blocks that fill the domain as one mesh, without the patches on its boundary."""
+    """Join the blocks that fill the domain as one mesh, without the patches on its boundary."""
     blocks = [block for part in parts for block in _blocks(part) if block.n_points]
     if not blocks:
         raise ValueError("no points")
@@ -104,7 +104,7 @@ def snapshot_of(time: float, parts: Sequence[Any]) -> Snapshot:
 
 
 def cell_ranks(mesh: Any) -> np.ndarray:
-    """The dimension of each cell, or one number for a structured mesh."""
+    """Return the dimension of each cell, or one number for a structured mesh."""
     import pyvista
 
     if not mesh.n_cells:
@@ -121,7 +121,7 @@ def cell_ranks(mesh: Any) -> np.ndarray:
 
 
 def fingerprint(mesh: Any) -> bytes:
-    """Equal for meshes with the same points and cells, whatever their fields."""
+    """Return a digest of the mesh's points and cells, whatever its fields."""
     digest = hashlib.sha256(repr(getattr(mesh, "dimensions", None)).encode())
     for name in ("points", "cell_connectivity", "faces", "lines"):
         # An unstructured grid's faces are of no use here, and costly.
@@ -137,7 +137,7 @@ def _is_bookkeeping(name: str) -> bool:
 
 
 def _listed(index: Path) -> dict[float, list[str]]:
-    """The files of each time. PyVista's readers of indexes know no .pvts, and run pickles."""
+    """Return the files of each time. PyVista's index readers know no .pvts, and run pickles."""
     if index.suffix.lower() == ".series":
         rows = [(x["time"], x["name"]) for x in json.loads(index.read_bytes())["files"]]
     else:

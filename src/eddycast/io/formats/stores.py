@@ -1,4 +1,4 @@
-"""Zarr stores, and the groups and arrays in them."""
+"""Open Zarr stores, and the groups and arrays in them."""
 
 import json
 from collections.abc import Iterator
@@ -8,16 +8,11 @@ from typing import Any
 import xarray as xr
 
 from eddycast.core.errors import InputError
+from eddycast.core.files import ZARR_METADATA, is_zarr
 from eddycast.io.formats import cf, groups
 from eddycast.io.formats.arrays import NAMELESS
 from eddycast.io.formats.headers import require_sane_shape
 from eddycast.io.formats.lazy import lazy_variable, unnamed
-
-METADATA = ("zarr.json", ".zarray", ".zgroup")
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in METADATA)
 
 
 def open_zarr(path: Path) -> dict[str, xr.Dataset]:
@@ -32,7 +27,7 @@ def open_zarr(path: Path) -> dict[str, xr.Dataset]:
         above.append(parent)
     root = (above or [path])[-1]
     tree = {f"/{x.relative_to(root).as_posix()}": _group(x) for x in (*above, *_groups(path))}
-    return groups.with_fields(tree, path.relative_to(root).as_posix())
+    return groups.datasets_in(tree, path.relative_to(root).as_posix())
 
 
 def _groups(path: Path) -> Iterator[Path]:
@@ -60,12 +55,10 @@ def _variable(array: Any) -> xr.Variable:
     attrs = {key: value for key, value in array.attrs.items() if key != "_ARRAY_DIMENSIONS"}
     if array.dtype.kind in "iuf" and array.fill_value not in (None, 0, 1):
         attrs.setdefault("_FillValue", array.fill_value)
-    dims = _names(array) or unnamed(array.shape)
-    return (
-        lazy_variable(dims, array.shape, array.dtype, array.oindex.__getitem__, attrs, outer=True)
-        if array.shape
-        else xr.Variable((), array[...], attrs)
-    )
+    if not array.shape:
+        return xr.Variable((), array[...], attrs)
+    dims, read = _names(array) or unnamed(array.shape), array.oindex.__getitem__
+    return lazy_variable(dims, array.shape, array.dtype, read, attrs, outer=True)
 
 
 def _names(array: Any) -> list[str]:
@@ -74,7 +67,7 @@ def _names(array: Any) -> list[str]:
 
 
 def _suits_xarray(array: Any) -> bool:
-    """It needs names for the axes, and a float's fill value in its own encoding."""
+    """xarray needs names for the axes, and a float's fill value in its own encoding."""
     is_plain = array.dtype.kind == "f" and isinstance(array.attrs.get("_FillValue"), int | float)
     return bool(_names(array) or not array.shape) and not is_plain
 
@@ -87,7 +80,7 @@ def _is_group(path: Path) -> bool:
 
 
 def _require_no_pickle(node: Path) -> None:
-    for file in (node / name for name in METADATA):
+    for file in (node / name for name in ZARR_METADATA):
         if file.is_file() and _names_pickle(json.loads(file.read_bytes())):
             raise InputError("it holds pickled data, which could run code; store plain arrays")
 

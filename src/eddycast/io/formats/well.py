@@ -1,4 +1,4 @@
-"""The Well's HDF5 layout."""
+"""Open The Well's HDF5 layout."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.io.formats.hdf5 import Hdf5, text_of
-from eddycast.io.formats.skipped import with_skipped
-from eddycast.io.hints import with_hints
+from eddycast.io.hints import with_hints, with_skipped
 
 
 def open_well(file: Hdf5) -> xr.Dataset | None:
@@ -55,7 +54,7 @@ def open_well(file: Hdf5) -> xr.Dataset | None:
 
 
 def _fields(file: Hdf5, space: Sequence[str]) -> Iterator[tuple[str, xr.Variable]]:
-    """Scalars, vectors and tensors, in the order that the file declares."""
+    """Yield scalars, vectors and tensors, in the order that the file declares."""
     for order in range(3):
         group = file.root.get(f"t{order}_fields", {})
         for name in _names(file.root, order):

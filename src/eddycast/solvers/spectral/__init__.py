@@ -1,4 +1,4 @@
-"""Incompressible flow on the periodic unit square or cube, by the spectral viscosity method.
+"""Solve incompressible flow on the periodic unit square or cube, by spectral viscosity.
 
     dû/dt = -P[(u·∇u)^] - (4π² viscosity |n|² + (0.05 / N) max(0, |n|² - N)) û
 

@@ -1,4 +1,4 @@
-"""The torch path: a whole batch in each operation, for accelerators."""
+"""Advance a whole batch in each torch operation, for accelerators."""
 
 from typing import Any
 

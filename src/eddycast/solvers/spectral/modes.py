@@ -1,4 +1,4 @@
-"""The live Fourier modes, and the linear maps on them that both paths share.
+"""Both paths share the live Fourier modes, and the linear maps on them.
 
 A velocity is held as amplitudes along unit vectors normal to each wavevector: one in 2D, which is
 the vorticity but for a factor, and two in 3D. So its divergence and mean are zero by construction.
@@ -22,7 +22,7 @@ STAGE_WEIGHTS = (1.0, 1 / 4, 2 / 3)
 
 
 def live_wavenumbers(size: int, rank: int) -> tuple[np.ndarray, ...]:
-    """`(mode,)` for each axis. They also index `rfftn` of any grid of `size` or more cells.
+    """Return `(mode,)` for each axis. They also index `rfftn` of any grid of at least `size`.
 
     The Nyquist mode has no derivative, and is left out.
     """
@@ -53,24 +53,24 @@ class Modes:
     def __init__(self, size: int, rank: int) -> None:
         self.size, self.rank, self.top = size, rank, (size - 1) // 2
         self.padded = next(n for n in itertools.count((3 * size + 1) // 2) if 6**32 % n == 0)
-        """At least 3/2 of the size, with no prime factor above 3."""
+        """This is at least 3/2 of the size, with no prime factor above 3."""
         self.live = live_wavenumbers(size, rank)
         n = np.array(self.live[::-1], float)
         self.basis = _normal_basis(n)
-        """`(amplitude, component, mode)`."""
+        """The basis is `(amplitude, component, mode)`."""
         self.pairs = np.array(list(itertools.combinations_with_replacement(range(rank), 2))[:-1])
-        """The products u_i u_j - δ_ij u_last². The pressure absorbs u_last², saving a transform."""
+        """These index u_i u_j - δ_ij u_last². The pressure absorbs u_last², saving an FFT."""
         fluxes = [
             self.basis[:, i] * n[j] + (i != j) * self.basis[:, j] * n[i] for i, j in self.pairs
         ]
         self.advection = 2 * math.pi * np.stack(fluxes, axis=1)
-        """`(amplitude, product, mode)`: the rate of change is -i times this times the products."""
+        """The rate of change is -i times this `(amplitude, product, mode)` times the products."""
         squared = np.square(n).sum(axis=0)
         self.diffusion = 4 * math.pi**2 * squared
         self.damping = SPECTRAL_VISCOSITY / size * np.maximum(squared - size, 0)
 
     def amplitudes(self, velocity: np.ndarray) -> np.ndarray:
-        """`(batch, amplitude, mode)`. This is the projection."""
+        """Project a velocity onto the basis, as `(batch, amplitude, mode)`."""
         spectrum = _to_modes(velocity, self.live)
         return np.einsum("acm,bcm->bam", self.basis.astype(velocity.dtype), spectrum)
 
@@ -79,7 +79,7 @@ class Modes:
         return _to_grid(spectrum, self.live, self.size)
 
     def viscous_step(self, viscosity: np.ndarray) -> np.ndarray:
-        """The longest stable step for a fluid at rest."""
+        """Return the longest stable step for a fluid at rest."""
         fastest = viscosity * self.diffusion.max() + self.damping.max()
         return DAMPING_LIMIT / np.maximum(fastest, 1e-3)
 

@@ -1,4 +1,4 @@
-"""Whether files lie at the same place, by their two-dimensional latitudes and longitudes."""
+"""Check that files cover one domain, by their two-dimensional latitudes and longitudes."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError
-from eddycast.io.axes import RUN_NAMES, standard_name
+from eddycast.io.axes import RUN_NAMES, named, standard_name
 from eddycast.io.concat import Piece
 from eddycast.io.grid import LONGITUDE_NAMES, LONGITUDE_UNITS
 
@@ -14,18 +14,15 @@ NAMES = LONGITUDE_NAMES | {"lat", "latitude", "xlat", "xlong", "nav_lat", "nav_l
 UNITS = LONGITUDE_UNITS | {x.replace("east", "north").replace("E", "N") for x in LONGITUDE_UNITS}
 
 
-def require_one_place(pieces: Sequence[Piece]) -> None:
+def require_one_domain(pieces: Sequence[Piece]) -> None:
     """Nests of one size have the same axes, and differ only in these coordinates."""
     seen: dict[object, tuple[Piece, xr.Variable]] = {}
     for piece in pieces:
         for name, variable in piece.dataset.variables.items():
             if not _is_position(str(name), variable) or name in piece.fields:
                 continue
-            sizes = {
-                dim: size
-                for dim, size in variable.sizes.items()
-                if dim != piece.time_dim and str(dim).lower() not in RUN_NAMES
-            }
+            leading = [piece.time_dim, *named(variable.dims, RUN_NAMES)]
+            sizes = {dim: size for dim, size in variable.sizes.items() if dim not in leading}
             if len(sizes) != 2:
                 continue
             # Nine points tell grids apart, and keep a folder of large files quick to open.
@@ -49,5 +46,5 @@ def _is_position(name: str, variable: xr.Variable) -> bool:
 
 
 def _apart(a: xr.Variable, b: xr.Variable) -> float:
-    """The largest difference in degrees, over the points that both have."""
+    """Return the largest difference in degrees, over the points that both have."""
     return float(np.nanmax(np.abs(((a - b).values + 180) % 360 - 180), initial=0))
