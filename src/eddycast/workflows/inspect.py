@@ -15,12 +15,12 @@ from eddycast.core.moments import Moments
 from eddycast.core.schema import Schema
 from eddycast.data.loading import make_windows
 from eddycast.data.roles import read_roles
+from eddycast.data.unused import unused_files, unused_variables
 from eddycast.io.hints import hint
 from eddycast.io.options import DataOptions
 from eddycast.io.parameters import choose_parameters
 from eddycast.io.reader import Source
 from eddycast.io.series import Series, is_present
-from eddycast.io.unused import unused_files, unused_variables
 
 
 @with_keywords(DataOptions)

@@ -6,9 +6,9 @@ import xarray as xr
 
 from eddycast.core.keywords import with_keywords
 from eddycast.data.roles import read_roles
+from eddycast.data.to_xarray import as_dataset
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source
-from eddycast.io.whole import as_dataset
 
 
 @with_keywords(DataOptions)
