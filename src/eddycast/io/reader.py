@@ -149,7 +149,7 @@ def to_series(
 
 
 def _datasets(source: Source, options: ReadOptions) -> Iterator[tuple[str, xr.Dataset]]:
-    parts = source if isinstance(source, list | tuple) else [source]
+    parts: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(part, str | os.PathLike) for part in parts):
         paths = [path for part in parts for path in expand(part)]
         if paths and all(map(images.is_picture, paths)):

@@ -86,7 +86,7 @@ def _zarr(path: Path, frame: xr.Dataset, fields: Fields, chunks: Chunks) -> Iter
     frame.to_zarr(path, zarr_format=2, consolidated=False)
     group = zarr.open_group(path, mode="a")
     for name, x in fields.items():
-        attrs = x.attrs | {"_ARRAY_DIMENSIONS": list(x.dims)}
+        attrs: dict[str, Any] = x.attrs | {"_ARRAY_DIMENSIONS": list(x.dims)}
         group.create_array(
             name, shape=x.shape, dtype=x.dtype, chunks=chunks, fill_value=np.nan, attributes=attrs
         )
