@@ -27,7 +27,7 @@ class Axis(Options):
 
     @property
     def length(self) -> float:
-        """The length of one period is in cells without coordinates, and negative if they fall."""
+        """One period is this long, negative if the coordinates fall. Without any, a cell is 1."""
         if self.values is None:
             return self.size
         return (self.values[-1] - self.values[0]) * self.size / (self.size - 1)
@@ -46,7 +46,7 @@ class Axis(Options):
 
 
 class Variable(Options):
-    """One physical field."""
+    """A variable is one physical field, with its units and other attributes."""
 
     name: str
     attrs: dict[str, str | float] = Field(default_factory=dict)
@@ -57,7 +57,7 @@ class Variable(Options):
 
 
 class Symmetry(Options):
-    """A shift along a periodic axis, or a mirror image in which the `odd` fields change sign."""
+    """It is a shift along a periodic axis, or a mirror image in which `odd` fields change sign."""
 
     kind: Literal["shift", "mirror"]
     axis: str
@@ -91,13 +91,13 @@ class Layout(Options):
     fields: tuple[Variable, ...]
     symmetries: tuple[Symmetry, ...] = ()
     conserved: tuple[str, ...] = ()
-    """The fields whose totals never change."""
+    """The totals of these fields never change."""
     divergence_free: tuple[str, ...] = ()
-    """The x, y[, z] components of a vector field with no divergence."""
+    """These are the x, y[, z] components of a vector field with no divergence."""
     positive: tuple[str, ...] = ()
-    """The fields that are never negative."""
+    """These fields are never negative."""
     gas: tuple[str, ...] = ()
-    """The density, momenta and total energy of a gas, whose density and pressure are positive."""
+    """These are a gas's density, momenta and total energy. Density and pressure stay positive."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -113,7 +113,7 @@ class Layout(Options):
 
     @property
     def cell_weights(self) -> np.ndarray:
-        """The weight of each cell in a mean over space, shaped like the grid. All are equal."""
+        """Each cell has this weight in a mean over space. The array has the grid's shape."""
         return np.ones(self.shape)
 
     @property

@@ -17,7 +17,7 @@ FIRST_EXCESS = 100.0
 
 @dataclass(frozen=True)
 class Extremes:
-    """One case's least and greatest values, as `(member, field, 2)`. NaN marks a lost member."""
+    """They are a case's least and greatest values `(member, field, 2)`. NaN marks a lost member."""
 
     ensemble: np.ndarray
     reference: np.ndarray
@@ -39,7 +39,7 @@ class Extremes:
 
 @dataclass(frozen=True)
 class Range:
-    """Of all cases at one lead time. Each array is `(field, 2)`, for the least and the greatest."""
+    """Each array `(field, 2)` holds a least and a greatest value over the cases of a lead time."""
 
     step: int
     median: np.ndarray
@@ -59,7 +59,7 @@ class Divergence:
     step: int
     channel: int
     value: float
-    """The furthest that a member gets at any lead time, or NaN if it has no value there."""
+    """A member gets this far at some lead time. It is NaN if a member has no value."""
     usual: tuple[float, float]
 
 
@@ -88,7 +88,7 @@ def _envelope(ends: np.ndarray) -> np.ndarray:
 
 
 def _excess(ends: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """For each field, the distance beyond the `usual` range over its width, or 0 if it has none."""
+    """Return each field's distance beyond the `usual` range over its width, or 0 without one."""
     distance = np.maximum(usual[:, 0] - ends[:, 0], ends[:, 1] - usual[:, 1])
     width = usual[:, 1] - usual[:, 0]
     width = np.where(width > 1e-6 * np.abs(usual).max(axis=1), width, np.inf)

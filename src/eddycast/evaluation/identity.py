@@ -29,10 +29,10 @@ FIX = "name the right reference, or pass --match order"
 class Identities:
     cases: Sequence[Run]
     starts: np.ndarray | None
-    """The time at which each case started, in the ensemble's units."""
+    """Each case started at this time, in the ensemble's units."""
     runs: Sequence[Run]
     reference: str
-    """Its name, for messages."""
+    """Messages call the reference by this name."""
 
     def by_order(self) -> np.ndarray:
         """Return each case's run, if both list their runs in the same order."""
@@ -64,11 +64,11 @@ class Identities:
 
     @cached_property
     def _is_forecast(self) -> bool:
-        """Whether the reference is itself a set of forecasts, which does not hold its starts."""
+        """Tell whether the reference is itself a set of forecasts, which lacks its starts."""
         return "start_time" in self.runs[0].series.dataset.coords
 
     def _by_start(self) -> list[np.ndarray | None]:
-        """The runs that hold each case's start, or None where that cannot be told."""
+        """Return the runs that hold each case's start, or None where that cannot be told."""
         found: list[np.ndarray | None] = [None] * len(self.cases)
         ensemble = self._ensemble
         if self._is_forecast or not ensemble.times.labelled:
@@ -129,7 +129,7 @@ class Identities:
         return choices
 
     def _by_period(self) -> np.ndarray | None:
-        """If the runs cover different periods, the one that each case falls in, or -1."""
+        """Return the run that each case falls in, or -1, if the runs cover different periods."""
         if not all(x.times.labelled for x in (self.cases[0], *self.runs)):
             return np.zeros(len(self.cases), int) if len(self.runs) == 1 else None
         clock = self._ensemble.times
@@ -142,7 +142,7 @@ class Identities:
         return order[np.searchsorted((first[1:] + last[:-1]) / 2, begins)]
 
     def _labels(self) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
-        """Both sides' labels of one kind, and whether one that the reference lacks is a fault."""
+        """Give both sides' labels of a kind, and whether the reference must have them all."""
         if self._is_forecast:
             for name in (COORDINATE, "start_time"):
                 ours, theirs = _texts(self.cases, name), _texts(self.runs, name)
@@ -189,19 +189,19 @@ class Identities:
 
 
 def _spreads_out(case: Run) -> bool:
-    """Whether two members agree at the first frame and not at the last, so the first is a start."""
+    """Tell whether two members agree at the first frame and not at the last, as from one start."""
     first, last = np.nan_to_num(case.read(slice(2), np.array([0, -1]))).swapaxes(0, 1)
     return np.array_equal(first[0], first[-1]) and not np.array_equal(last[0], last[-1])
 
 
 def _distance(a: np.ndarray, b: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Between sketches: the largest distance of any field, over its root mean square in `sizes`."""
+    """Return the largest distance between sketches of a field, over its root mean square size."""
     scale = np.where(sizes[:, 1] > 0, sizes[:, 1], 1.0)
     return (np.linalg.norm(a[..., 2:] - b[..., 2:], axis=-1) / scale).max(axis=-1)
 
 
 def _allowance(run: Run, frame: int, channels: list[int], sizes: np.ndarray) -> float:
-    """How far from this frame a packed copy of it, or another of its members, may lie."""
+    """Return how far from this frame a packed copy of it, or another of its members, may lie."""
     here = sketch(run.state(frame))[channels]
 
     def gap(frame: int, member: int) -> float:
@@ -212,7 +212,7 @@ def _allowance(run: Run, frame: int, channels: list[int], sizes: np.ndarray) -> 
 
 
 def _numbers(runs: Sequence[Run], name: str) -> np.ndarray | None:
-    """Each run's value, if every run has one that all its members share."""
+    """Return each run's value, if every run has one that all its members share."""
     tables = {id(run.series): run.series for run in runs}
     values = {key: values_of(series, name) for key, series in tables.items()}
     known = {key: x[:, 0] for key, x in values.items() if x is not None and not np.ptp(x, 1).any()}
@@ -222,7 +222,7 @@ def _numbers(runs: Sequence[Run], name: str) -> np.ndarray | None:
 
 
 def _texts(runs: Sequence[Run], name: str | None) -> np.ndarray | None:
-    """Each run's label, from a coordinate on the axis of runs."""
+    """Return each run's label, from a coordinate on the axis of runs."""
     labels = {}
     for key, series in {id(run.series): run.series for run in runs}.items():
         variable = series.dataset.variables.get(name)

@@ -24,7 +24,7 @@ START_ERROR = 0.2
 
 @dataclass(frozen=True)
 class Match:
-    """One case at one time."""
+    """A match holds both sides of one case at one time."""
 
     case: int
     step: int

@@ -108,7 +108,7 @@ def terms_of(match: Match, members: int, outcomes: int, weights: np.ndarray) -> 
 
 @dataclass
 class LeadTotals:
-    """The terms of one lead time, summed over the cases for each random draw of relabellings."""
+    """It sums one lead time's terms over the cases, for each random draw of relabellings."""
 
     seed: int
     cases: int = 0

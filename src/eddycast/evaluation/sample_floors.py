@@ -15,7 +15,7 @@ from eddycast.ops.noise import Stream, keyed_rng
 
 
 def frechet_floor(real: Tensor, count: int) -> float:
-    """That between two parts, scaled as the distance between Gaussians like `real` scales.
+    """Return the distance between two parts, scaled as that between Gaussians like `real` scales.
 
     It falls as 1/m + 1/n only where there are many more samples than features.
     """
@@ -41,7 +41,7 @@ def sliced_floor(real: Tensor, count: int) -> float | None:
 
 
 def coverage_floor(real: Tensor, size: int) -> float:
-    """The share of new points that `size` real ones cover, or all of them if they are fewer."""
+    """Return the share of new points that `size` real ones cover, or all if there are fewer."""
     if size <= len(real) // 2:
         return coverage(real[size:], real[:size])
     # The others cover a point that is left out just if it is among the neighbours of one of them.

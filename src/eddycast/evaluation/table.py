@@ -16,7 +16,7 @@ class Row:
 
 
 def score_rows(ensembles: Mapping[str, dict[str, Any]], field: str | None) -> list[Row]:
-    """The ensembles, a noise floor for each member count, and the baselines.
+    """Return rows for the ensembles, a noise floor for each member count, and the baselines.
 
     `field` is None for the mean over all fields.
     """

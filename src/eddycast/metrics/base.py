@@ -16,7 +16,7 @@ GROUP_VALUES = 2**17
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Values `(member, *cells)`, with the per-cell moments that several metrics share."""
+    """It holds values `(member, *cells)`, and the per-cell moments that several metrics share."""
 
     values: Tensor
 
@@ -29,7 +29,7 @@ class Ensemble:
 
     @cached_property
     def variance(self) -> Tensor:
-        """The unbiased variance. Along the first axis, torch's own is slow."""
+        """The variance is unbiased. Along the first axis, torch's own is slow."""
         shifted = self.values - self.values[0]  # exactly zero where all agree
         return shifted.sub_(shifted.mean(0)).square_().sum(0) / (len(self) - 1)
 
@@ -52,7 +52,7 @@ class Ratio:
 
 @dataclass(frozen=True)
 class Metric:
-    """A score with its noise floor. Either is None if the members are too few to support it."""
+    """A metric is a score with its noise floor. Either is None if the members are too few."""
 
     measure: Callable[[Ensemble, Ensemble, Tensor], Ratio | None]
     """It scores `(ensemble, reference, the cells' weights)`."""

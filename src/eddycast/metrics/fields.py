@@ -43,7 +43,8 @@ def _distances(a: Tensor, b: Tensor, weights: Tensor) -> Tensor:
     squares, weights = a.new_zeros(len(a), len(b)), weights.flatten()
     for cells in weights.nonzero()[:, 0].split(max(1, GROUP_VALUES // max(len(a), len(b)))):
         ours, theirs, roots = a.flatten(1)[:, cells], b.flatten(1)[:, cells], weights[cells].sqrt()
-        squares += torch.cdist(*((x - theirs[0]).mul_(roots) for x in (ours, theirs))).square_()
+        ours, theirs = (ours - theirs[0]).mul_(roots), (theirs - theirs[0]).mul_(roots)
+        squares += torch.cdist(ours, theirs).square_()
     return (squares / weights.sum()).sqrt()
 
 

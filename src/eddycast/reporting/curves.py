@@ -16,11 +16,11 @@ from eddycast.reporting import style
 Ensembles = Mapping[str, Mapping[str, Any]]
 MOST_QUANTITIES = 4
 LOOKS = [(grey, dashes) for grey in ("0.35", "0.65") for dashes in ("--", "-.", "-")]
-"""The colour and line style of each baseline."""
+"""Each baseline has its own colour and line style."""
 
 
 def spectra_figure(ensembles: Ensembles, field: Variable) -> Figure:
-    """Energy by shell, its ratio to the reference's, and the structure function."""
+    """Plot the energy by shell, its ratio to the reference's, and the structure function."""
     details = [scores["details"][field.name] for scores in ensembles.values()]
     spectra = [x["spectrum"] for x in details]
     figure, plots = style.panels(3) if all(spectra) else style.panels(1, 5)
@@ -49,7 +49,7 @@ def spectra_figure(ensembles: Ensembles, field: Variable) -> Figure:
 
 
 def calibration_figure(ensembles: Ensembles, field: Variable) -> Figure:
-    """The rank histogram, spread against error, and the coverage of intervals."""
+    """Plot the rank histogram, spread against error, and the coverage of intervals."""
     figure, (ranks, errors, coverage) = style.panels(3)
     names = []
     for index, (name, scores) in enumerate(ensembles.items()):
@@ -57,12 +57,8 @@ def calibration_figure(ensembles: Ensembles, field: Variable) -> Figure:
         if details["rank_histogram"]:
             names.append(name)
             shares = np.array(details["rank_histogram"])
-            ranks.stairs(
-                shares * len(shares),
-                np.linspace(0, 1, len(shares) + 1),
-                color=colour,
-                linewidth=1.5,
-            )
+            edges = np.linspace(0, 1, len(shares) + 1)
+            ranks.stairs(shares * len(shares), edges, color=colour, linewidth=1.5)
             errors.plot(*details["spread_error"].values(), "o-", color=colour)
             coverage.plot(*details["coverage"].values(), "o-", color=colour)
     ideal: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
@@ -83,7 +79,7 @@ def calibration_figure(ensembles: Ensembles, field: Variable) -> Figure:
 
 
 def quantities_figure(ensembles: Ensembles, places: list[int], index: int) -> Figure:
-    """The cumulative distributions of the quantities at these `places`, in the `index`-th case."""
+    """Plot the distribution functions of the quantities at `places`, in the `index`-th case."""
     rows = -(-len(places) // MOST_QUANTITIES)
     columns = min(len(places), MOST_QUANTITIES)
     figure = Figure(figsize=(3.4 * columns, 2.6 * rows + 0.5), layout="constrained")
@@ -111,39 +107,25 @@ def quantities_figure(ensembles: Ensembles, places: list[int], index: int) -> Fi
 
 
 def leads_figure(ensembles: Ensembles, field: Variable) -> Figure:
-    """The CRPS beside the baselines', and spread over error, against the lead time."""
+    """Plot the CRPS beside the baselines', and spread over error, against the lead time."""
     figure, (crps, skill) = style.panels(2, 4.5)
     first = next(iter(ensembles.values()))
     timed = all(row["lead_time"] is not None for x in ensembles.values() for row in x["by_lead"])
-
-    def draw(plot: Axes, rows: Any, pick: Any, **look: Any) -> None:
-        leads = [row["lead_time" if timed else "step"] for row in rows]
-        plot.plot(leads, np.array([pick(row) for row in rows], float), **look)
-
+    axis = "lead_time" if timed else "step"
     for scores in ensembles.values():
-        draw(crps, scores["by_lead"], lambda row: row["fields"][field.name]["crps"], marker=".")
-        draw(
-            skill,
-            scores["by_lead"],
-            lambda row: row["fields"][field.name]["spread_skill"],
-            marker=".",
-        )
+        rows = scores["by_lead"]
+        for plot, key in ((crps, "crps"), (skill, "spread_skill")):
+            own = np.array([row["fields"][field.name][key] for row in rows], float)
+            plot.plot([row[axis] for row in rows], own, marker=".")
     names, rows = list(ensembles), first["by_lead"]
-    places = [row["lead_time" if timed else "step"] for row in rows]
-    for (name, values), look in zip(
-        baselines_by_lead(rows, field.name).items(), LOOKS, strict=False
-    ):
+    places, baselines = [row[axis] for row in rows], baselines_by_lead(rows, field.name)
+    for (name, values), (grey, dashes) in zip(baselines.items(), LOOKS, strict=False):
         names.append(name)
-        crps.plot(places, values, color=look[0], linestyle=look[1], linewidth=1.2)
+        crps.plot(places, values, color=grey, linestyle=dashes, linewidth=1.2)
     if first["reference_members"] > 1:
         names.append("noise floor")
-        draw(
-            crps,
-            rows,
-            lambda row: row["fields"][field.name]["noise_floor"]["crps"],
-            color="black",
-            linestyle=":",
-        )
+        floor = [row["fields"][field.name]["noise_floor"]["crps"] for row in rows]
+        crps.plot(places, np.array(floor, float), color="black", linestyle=":")
     skill.axhline(1, color="black", linestyle=":", linewidth=1)
     unit = f" ({style.text(first['lead_units'])})" if first["lead_units"] else ""
     for plot, title in ((crps, f"CRPS of {style.label(field)}"), (skill, "spread / error")):

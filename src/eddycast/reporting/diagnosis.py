@@ -28,7 +28,7 @@ class Diagnosis:
     def __init__(self, traces: Mapping[str, Trace], truth: Tensor, layout: Layout) -> None:
         self._traces, self._truth, self._layout = traces, truth, layout
         self.terms: dict[str, dict[str, Any]] = {}
-        """For each model: its four error terms, its network calls and a line of advice."""
+        """Each model has four error terms, its network calls and a line of advice."""
         for name, trace in traces.items():
             found = diagnosis.terms(trace, truth)
             self.terms[name] = found | {
@@ -37,7 +37,7 @@ class Diagnosis:
             }
 
     def fields(self, field: str | None = None) -> Figure:
-        """The first member as tau advances, and the reference's."""
+        """Plot the first member as tau advances, and the reference's."""
         channel, axes = self._channel(field), self._layout.axes[-2:]
         cut = (channel, *[self._layout.shape[0] // 2] * (len(self._layout.axes) == 3))
         truth = self._truth[0][cut].numpy()
@@ -62,7 +62,7 @@ class Diagnosis:
         return figure
 
     def spectra(self, field: str | None = None) -> Figure:
-        """Energy spectra as tau advances. Empty cells count as the field's mean."""
+        """Plot the energy spectra as tau advances. Empty cells count as the field's mean."""
         channel = self._channel(field)
         figure, plots = style.panels(len(SHOWN_TAUS) - 1, 2.7)
         for plot, tau in zip(plots, SHOWN_TAUS[1:], strict=True):
@@ -85,7 +85,7 @@ class Diagnosis:
         return figure
 
     def paths(self, field: str | None = None) -> Figure:
-        """Paths in two principal components, with the densities of their ends and of the truth."""
+        """Plot paths in two principal components, and the densities of their ends and the truth."""
         found, truth = diagnosis.principal_paths(
             list(self._traces.values()), self._truth, self._channel(field)
         )
@@ -115,7 +115,7 @@ class Diagnosis:
         return figure
 
     def steps(self, field: str | None = None) -> Figure:
-        """The error and the curvature along the paths, and the steps that `curvature` chooses."""
+        """Plot the error and curvature along the paths, and the steps that `curvature` chooses."""
         channel = self._channel(field)
         figure, (errors, bends, sizes) = style.panels(3)
         for index, trace in enumerate(self._traces.values()):

@@ -29,7 +29,7 @@ class Figures:
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
-        """What `evaluate` gives, by ensemble."""
+        """The scores are those that `evaluate` gives, by ensemble."""
         return {name: evaluation.scores for name, evaluation in self._evaluations.items()}
 
     @property
@@ -37,13 +37,13 @@ class Figures:
         return all("by_lead" in scores for scores in self.scores.values())
 
     def times(self, case: int) -> dict[int, str]:
-        """The steps, from 1, that all ensembles and the reference have in `case`."""
+        """Return the steps, from 1, that all ensembles and the reference have in `case`."""
         return {step: found[0].time for step, found in self._matches(case).items()}
 
     def maps(
         self, field: str | None = None, case: int | None = None, step: int | None = None
     ) -> Figure:
-        """Mean, members, standard deviation and error. `field` may also be `vorticity`."""
+        """Plot the mean, members, standard deviation and error. `field` may be `vorticity`."""
         variable = look_up(self.fields, field or self.layout.names[0], "field")
         by_step = self._matches(self.cases[self._index(case)])
         if step is not None and step not in by_step:
@@ -58,21 +58,21 @@ class Figures:
         return maps_figure(rows, variable, self.layout)
 
     def spectra(self, field: str | None = None) -> Figure:
-        """Energy spectra and structure functions, over all cases."""
+        """Plot the energy spectra and structure functions, over all cases."""
         return curves.spectra_figure(self.scores, self._stored(field))
 
     def calibration(self, field: str | None = None) -> Figure:
-        """The rank histogram, spread against error and interval coverage, over all cases."""
+        """Plot the rank histogram, spread against error and interval coverage, over all cases."""
         return curves.calibration_figure(self.scores, self._stored(field))
 
     def leads(self, field: str | None = None) -> Figure:
-        """Scores against lead time, for rollouts."""
+        """Plot a rollout's scores against the lead time."""
         if not self.has_leads:
             raise InputError("scores by lead time need ensembles drawn with --rollout")
         return curves.leads_figure(self.scores, self._stored(field))
 
     def quantities(self, field: str | None = None, case: int | None = None) -> Figure:
-        """The distributions of the field's quantities, and of those given as functions."""
+        """Plot the distributions of the field's quantities, and of those given as functions."""
         places = self.quantity_places(self._stored(field).name)
         return curves.quantities_figure(self.scores, places, self._index(case))
 
@@ -81,7 +81,7 @@ class Figures:
         return [place for place, quantity in enumerate(found) if quantity["field"] in (field, None)]
 
     def animation(self, field: str, case: int) -> bytes:
-        """An animated WebP of the first member: the reference's, then each ensemble's."""
+        """Return an animated WebP of the first member: the reference's, then each ensemble's."""
         steps = list(self._matches(case).values())
         picks = np.unique(np.linspace(0, len(steps) - 1, MOST_FRAMES).round().astype(int))
         sides = [[steps[i][0].reference, *(match.ensemble for match in steps[i])] for i in picks]
@@ -89,7 +89,7 @@ class Figures:
         return animation(frames, self.layout)
 
     def named(self, cases: list[int]) -> Iterator[tuple[str, Figure]]:
-        """All figures for these `cases` at their last time, each with a name for its file."""
+        """Yield all figures for these `cases` at their last time, each with a name for its file."""
         for index, field in enumerate(self.fields):
             stem = style.file_stem(field, index)
             stored = field in self.layout.names
@@ -109,7 +109,7 @@ class Figures:
         return 0 if case is None else self.cases.index(case)
 
     def _matches(self, case: int) -> dict[int, list[Match]]:
-        """By the first ensemble's step, each ensemble's match at that time."""
+        """Return each ensemble's match at each shared time, by the first ensemble's step."""
         by_time = [{x.time: x for x in e.finite.of_case(case)} for e in self._evaluations.values()]
         shared = [time for time in by_time[0] if all(time in found for found in by_time)]
         return {by_time[0][time].step + 1: [found[time] for found in by_time] for time in shared}

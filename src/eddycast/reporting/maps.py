@@ -18,7 +18,7 @@ ANIMATION_PIXELS, FRAME_MILLISECONDS = 224, 120
 
 
 def maps_figure(rows: Mapping[str, Maps], field: Variable, layout: Layout) -> Figure:
-    """A row for each ensemble, the reference first, on colour scales that the rows share."""
+    """Plot a row for each ensemble, the reference first, on colour scales that the rows share."""
     axes, truth = layout.axes[-2:], next(iter(rows.values()))
     shown = max(len(maps.members) for maps in rows.values())
     titles = [
@@ -76,7 +76,7 @@ def maps_figure(rows: Mapping[str, Maps], field: Variable, layout: Layout) -> Fi
 
 
 def animation(frames: Sequence[Sequence[np.ndarray]], layout: Layout) -> bytes:
-    """An animated WebP of 2D `frames[time][panel]`, with the panels side by side."""
+    """Return an animated WebP of 2D `frames[time][panel]`, with the panels side by side."""
     norm, colours = style.value_scale([panels[0] for panels in frames])
     palette = colormaps[colours].with_extremes(bad="0.75")
     y, x = layout.axes[-2:]

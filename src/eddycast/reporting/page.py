@@ -73,7 +73,7 @@ def render(reference: str, figures: Figures, cases: list[int]) -> str:
 
 
 def _some(times: dict[int, str], most: int) -> list[tuple[int, str]]:
-    """At most so many, evenly spaced, from the last one back."""
+    """Pick at most so many times, evenly spaced, from the last one back."""
     steps = list(times)
     places = np.linspace(len(steps) - 1, 0, min(most, len(steps))).round().astype(int)
     return [(steps[place], times[steps[place]]) for place in places]

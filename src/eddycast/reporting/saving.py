@@ -16,7 +16,7 @@ from eddycast.core.suffixes import PAGE
 def claiming_page(
     page: PathLike | None, pdf: PathLike | None, force: bool, inputs: Iterable[object]
 ) -> Iterator[None]:
-    """Checks the outputs for a page and its figures, and keeps other jobs from them."""
+    """Check the outputs for a page and its figures, and keep other jobs from them."""
     with ExitStack() as stack:
         if page is not None:
             stack.enter_context(claiming(page, force, inputs, PAGE))
@@ -39,7 +39,7 @@ def save_page(page: str, path: PathLike) -> None:
 
 
 def labels_of(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """File names, numbered where two are the same. Folders stay out of a page that is shared."""
+    """Return the file names, numbered where two agree. Folders stay out of a shared page."""
     stems = [Path(name).stem for name in names]
     used = [*stems, *taken]
     return [f"{stem} {i + 1}" if used.count(stem) > 1 else stem for i, stem in enumerate(stems)]

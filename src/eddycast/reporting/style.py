@@ -26,7 +26,7 @@ def label(item: Axis | Variable) -> str:
 
 
 def points(axis: Axis) -> np.ndarray:
-    """The coordinates, or cell numbers if they jump, as longitudes do at 0°."""
+    """Return the coordinates, or cell numbers if they jump, as longitudes do at 0°."""
     ordered = abs(np.sign(np.diff(axis.points)).sum()) == axis.size - 1
     return axis.points if ordered else np.arange(axis.size)
 
@@ -40,13 +40,13 @@ def panels(count: int, width: float = 3.5) -> tuple[Figure, list[Axes]]:
 
 
 def legend(figure: Figure, plot: Axes, names: Sequence[str]) -> None:
-    """For the first lines of `plot`. Matplotlib would hide a label that starts with `_`."""
+    """Label the first lines of `plot`. Matplotlib would hide a label that starts with `_`."""
     lines = list(plot.lines)[: len(names)]
     figure.legend(lines, list(map(text, names)), loc="outside lower center", ncols=5, frameon=False)
 
 
 def value_scale(fields: Sequence[np.ndarray], signed: bool | None = None) -> tuple[Normalize, str]:
-    """One colour scale for all `fields`, about zero if they take both signs alike."""
+    """Return one colour scale for all `fields`, about zero if they take both signs alike."""
     values = np.concatenate([np.empty(0), *(field[np.isfinite(field)] for field in fields)])
     low, high = np.quantile(values, [0.001, 0.999]).tolist() if values.size else (0.0, 1.0)
     if signed or (signed is None and low < 0 < high and max(-low, high) < 3 * min(-low, high)):
@@ -57,7 +57,7 @@ def value_scale(fields: Sequence[np.ndarray], signed: bool | None = None) -> tup
 def draw_field(
     plot: Axes, field: np.ndarray, axes: Sequence[Axis], scale: tuple[Normalize, str]
 ) -> QuadMesh | None:
-    """A map, with empty cells in grey; or in 1D a curve. Returns the map."""
+    """Draw and return a map with its empty cells in grey, or in 1D draw a curve."""
     norm, colours = scale
     plot.tick_params(labelsize=7)
     if len(axes) == 1:

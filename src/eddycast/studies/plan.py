@@ -41,14 +41,14 @@ NOT_IN_METHODS = {
 
 @dataclass(frozen=True)
 class Contender:
-    """One way to train, repeated for each seed, and the ways to sample it."""
+    """A contender is one way to train, repeated for each seed, with the ways to sample it."""
 
     label: str
     options: TrainOptions
     seeds: Sequence[int]
     samplers: dict[str, SampleOptions]
     time_of: TrainOptions | None
-    """The run whose time it gets, in place of its own steps."""
+    """It gets the time of this run, in place of its own steps."""
 
 
 def plan(study: Study) -> list[Contender]:
@@ -128,7 +128,7 @@ def _samplers(
 def _variants(
     name: str, label: str | None, entry: Mapping[str, Any]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """`entry` for each combination of its swept values, with a label that tells them apart."""
+    """Give `entry` for each combination of its swept values, with a label that tells them apart."""
     swept = {key: list(listed(entry[key])) for key in SWEPT if key in entry}
     for key, values in swept.items():
         if not values:

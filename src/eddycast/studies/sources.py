@@ -21,7 +21,7 @@ from eddycast.studies.study import ReferenceEntry, Study, take
 class DataFile:
     path: Path
     recipe: Mapping[str, Any] | None = None
-    """The arguments of `simulate` that make it, unless it is the user's own."""
+    """These arguments of `simulate` make it, unless it is the user's own."""
 
 
 @dataclass(frozen=True)

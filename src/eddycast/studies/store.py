@@ -11,7 +11,7 @@ from eddycast.core.files import check_output, replacing
 
 
 def file_digest(path: Path) -> str:
-    """Of a file, or of all the files in a folder."""
+    """Return a hash of a file, or of all the files in a folder."""
     if path.is_dir():
         parts = [file_digest(file) for file in sorted(path.rglob("*")) if file.is_file()]
         return hashlib.sha256("".join(parts).encode()).hexdigest()
@@ -29,7 +29,7 @@ class Store:
         return self.folder / kind / f"{name}-{digest[:16]}{suffix}"
 
     def remembered(self, name: str, key: Any, compute: Callable[[], Any]) -> Any:
-        """The result of `compute()`, from disk if an earlier run got that far."""
+        """Return the result of `compute()`, from disk if an earlier run got that far."""
         path = self.path("results", name, key, ".json")
         if not path.exists():
             result = json.dumps(compute(), allow_nan=False)

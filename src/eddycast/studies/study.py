@@ -53,7 +53,7 @@ class StudyBudget(Options):
 
 class Study(Hardware):
     data: FileTables
-    """Training data: files, or the options of `simulate`."""
+    """The training data is given as files, or as the options of `simulate`."""
     references: FileTables
     methods: NamedTables
     samplers: NamedTables | None = None
@@ -61,13 +61,13 @@ class Study(Hardware):
     seeds: Seeds = Field(default_factory=lambda: [0])
     budget: StudyBudget = Field(default_factory=StudyBudget)
     train: dict[str, Any] = Field(default_factory=dict)
-    """Options of `train` for every method."""
+    """These options of `train` apply to every method."""
     precision: Precision = "float32"
-    """Of sampling."""
+    """Ensembles are drawn in this precision."""
 
 
 class MethodEntry(Options):
-    """The keys of an entry of `methods` that are not options of `train`."""
+    """These keys of an entry of `methods` are not options of `train`."""
 
     name: str | None = None
     label: str | None = None
@@ -76,7 +76,7 @@ class MethodEntry(Options):
 
 
 class ReferenceEntry(SampleScoring):
-    """The keys of an entry of `references` that say how it is used."""
+    """These keys of an entry of `references` say how it is used."""
 
     label: str | None = None
     members: int | None = Field(None, ge=1)
@@ -88,7 +88,7 @@ class ReferenceEntry(SampleScoring):
 def changed(
     contents: Mapping[str, Any], folder: Path, changes: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A study's `contents` with `changes`. Only the paths in `contents` start from `folder`."""
+    """Apply `changes` to a study's `contents`. Only the paths in `contents` start from `folder`."""
 
     def anchored(entry: Mapping[str, Any]) -> Mapping[str, Any]:
         file = entry.get("file")
@@ -106,6 +106,6 @@ def changed(
 
 
 def take(kind: type[Options], entry: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The keys of `entry` that are `kind`'s, parsed, and the rest."""
+    """Return the keys of `entry` that are `kind`'s, parsed, and the rest."""
     own = {key: value for key, value in entry.items() if key in kind.model_fields}
     return kind.parse(own), {key: value for key, value in entry.items() if key not in own}
