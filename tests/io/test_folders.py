@@ -9,7 +9,7 @@ from helpers import quick, trajectory
 import eddycast as ec
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.formats import open_path
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 from eddycast.io.paths import expand
 from eddycast.io.reader import read
 
@@ -78,7 +78,7 @@ def test_fields_in_a_subgroup_have_the_coordinates_above_them(tmp_path, name):
 def test_a_group_beside_the_fields_is_named_and_can_be_chosen(tmp_path, name):
     data = trajectory()
     path = write_tree(tmp_path / name, {"/": data, "/air": data.rename(u="T")})
-    assert list(hint(open_path(path, ReadOptions())[""], "skipped")) == ["air/T"]
+    assert list(metadata_of(open_path(path, ReadOptions())[""], "skipped")) == ["air/T"]
     assert list(ec.inspect(path / "air")["fields"]) == ["T"]
     with pytest.raises(ec.InputError, match="check the path"):
         ec.inspect(path / "sea")

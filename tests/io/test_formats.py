@@ -14,7 +14,7 @@ from PIL import Image
 import eddycast as ec
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.formats import open_path
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import read
 
@@ -305,7 +305,7 @@ def test_pdebench_groups_and_tensors(tmp_path):
 
 
 def skipped(path):
-    return hint(open_path(path, ReadOptions())[""], "skipped")
+    return metadata_of(open_path(path, ReadOptions())[""], "skipped")
 
 
 @pytest.mark.parametrize("name", ["a.mat", "new.mat"])

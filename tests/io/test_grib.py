@@ -9,7 +9,7 @@ from gribs import PATTERN, message
 
 import eddycast as ec
 from eddycast.io.formats.grib import open_grib
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 
 
 def write(path, messages):
@@ -53,7 +53,7 @@ def test_no_hypercube_is_lost(tmp_path):
         "q": (6, 2),
         "lsm": (),
     }
-    assert set(hint(found, "skipped")) == {"msl", "part of t_surface"}
+    assert set(metadata_of(found, "skipped")) == {"msl", "part of t_surface"}
     picked = found.q.isel(time=[4, 1, 4], latitude=[3, 0], longitude=2).values
     expected = np.add.outer(np.add.outer([4, 1, 4], [1000, 850]), PATTERN[[3, 0], 2])
     np.testing.assert_allclose(picked, expected, atol=0.01)

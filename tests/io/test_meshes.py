@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import eddycast as ec
 from eddycast.io.formats import resampling
 from eddycast.io.formats.meshes import open_mesh
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import read
 
@@ -216,7 +216,7 @@ def test_what_is_left_out_is_named(tmp_path):
         mesh.save(tmp_path / f"f{step}.vtu")
     index = write_pvd(tmp_path / "run.pvd", [(step, f"f{step}.vtu") for step in range(4)])
     dataset = open_mesh(index, None)
-    assert hint(dataset, "skipped") == {
+    assert metadata_of(dataset, "skipped") == {
         "rank": "it holds integers",
         "nu": "it is not on the cells or points",
         "Q": "only 1 of 4 frames hold it",
@@ -375,7 +375,7 @@ def test_a_field_that_the_last_time_step_lacks_leaves_a_gap(tmp_path):
     (tmp_path / "1" / "phi").write_text("FoamFile { class surfaceScalarField; object phi; }")
     dataset = open_mesh(tmp_path, None)
     assert dataset.p.notnull().all(["x", "y"]).values.tolist() == [True, True, True, False]
-    assert list(hint(dataset, "skipped")) == ["phi"]
+    assert list(metadata_of(dataset, "skipped")) == ["phi"]
 
 
 def test_the_regions_of_a_case_are_read_together(tmp_path):

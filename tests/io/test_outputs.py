@@ -24,7 +24,7 @@ from eddycast.core.layout import Axis, Layout, Variable
 from eddycast.core.locks import sole_writer, sole_writer_in
 from eddycast.core.schema import Lead, Schema
 from eddycast.io.output_names import check_names
-from eddycast.io.writer import frame_of, open_written, write_runs
+from eddycast.io.writer import open_output, template_of, write_runs
 from eddycast.training.loop import Trainer
 
 COMMANDS = {
@@ -198,9 +198,9 @@ def test_a_name_that_is_accepted_comes_back(tmp_path_factory, name, file):
             Schema(outputs=layout, inputs=layout, lead=Lead(steps=1), parameters=(parameter,))
         )
         labels = {"time": [0.0], parameter: ("case", [3.0]), "source": ("case", ["é.nc"])}
-        frame = frame_of(layout).assign_coords(labels)
+        frame = template_of(layout).assign_coords(labels)
         write_runs(path, frame, layout, {"case": 1}, [np.ones((1, 1, 2))])
-        with open_written(path) as stored:
+        with open_output(path) as stored:
             found = stored[name].sum().item(), stored[parameter].item(), stored.source.item()
         assert found == (2, 3, "é.nc")
 

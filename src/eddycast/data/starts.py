@@ -15,15 +15,15 @@ from eddycast.data.options import MAX_ROLLOUT, StartOptions
 from eddycast.data.roles import static_series
 from eddycast.data.windows import Stores, Windows
 from eddycast.io.axes import Dimensions
-from eddycast.io.concat import Piece
+from eddycast.io.concat import Shard
 from eddycast.io.options import DataOptions, pick_frames
-from eddycast.io.parameters import values_of
+from eddycast.io.parameters import parameter_values
 from eddycast.io.reader import Source, read_all
 from eddycast.io.runs import Run, file_names, runs_of
 from eddycast.io.series import Series
 from eddycast.io.sketch import COORDINATE, as_coordinate, sketch
 from eddycast.io.timeline import Timeline
-from eddycast.io.writer import frame_of
+from eddycast.io.writer import template_of
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Starts:
             )
         same_axes = self.schema.same_grid and self.schema.inputs.dims == self.schema.outputs.dims
         # What the training data declares of itself is no promise about these members.
-        frame = frame_of(self.schema.outputs).drop_attrs(deep=False)
+        frame = template_of(self.schema.outputs).drop_attrs(deep=False)
         return frame.assign_coords((self.series.coords if same_axes else {}) | coords).assign_attrs(
             {f"read_{key}": ",".join(map(str, listed(x))) for key, x in self.schema.reading if x},
             time_tolerance=self.tolerance,
@@ -249,7 +249,7 @@ def _static(series: Series, schema: Schema, known: np.ndarray | None) -> Series 
             f"{series.name} lacks the static field {missing[0]}, which the model needs"
         )
     options = DataOptions(fields=names, symmetries=())
-    static = static_series(Piece(series.name, series.dataset), options, schema.outputs)
+    static = static_series(Shard(series.name, series.dataset), options, schema.outputs)
     if difference := static.layout.difference(
         schema.outputs.model_copy(update={"fields": schema.static})
     ):
@@ -264,7 +264,7 @@ def _parameters(series: Series, schema: Schema, given: dict[str, float]) -> np.n
         raise unknown("parameter", name, schema.parameters)
     table = np.empty((*series.counts[:2], len(schema.parameters)))
     for index, name in enumerate(schema.parameters):
-        values = given.get(name, values_of(series, name))
+        values = given.get(name, parameter_values(series, name))
         if values is None:
             raise InputError(f"it lacks the parameter {name}; pass --parameters {name}=VALUE")
         table[..., index] = values

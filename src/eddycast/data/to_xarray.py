@@ -11,12 +11,12 @@ from eddycast.core.errors import InputError
 from eddycast.core.layout import CONSTRAINTS, Variable
 from eddycast.data.roles import Roles
 from eddycast.io.axes import RUN_NAMES, default_fields, identify
-from eddycast.io.concat import HAS_FRAME, Piece, along_runs
+from eddycast.io.concat import HAS_FRAME, Shard, along_runs
 from eddycast.io.formats.lazy import Key, lazy_variable, picked
 from eddycast.io.grid import listed_in
-from eddycast.io.hints import STORED
+from eddycast.io.metadata import STORED
 from eddycast.io.options import DataOptions
-from eddycast.io.parameters import choose_parameters, values_of
+from eddycast.io.parameters import choose_parameters, parameter_values
 from eddycast.io.series import Series, block_slices
 from eddycast.io.timeline import Timeline
 
@@ -32,7 +32,7 @@ def as_dataset(roles: Roles, options: DataOptions) -> xr.Dataset:
     attrs = _shared_attributes(everything)
     grid = _grid(first, options.periodic)
     grid = _grid(roles.inputs[0], None) | grid if roles.differ else grid
-    pieces = []
+    shards = []
     for index, series in enumerate(everything):
         kinds = [series, roles.inputs[index], *roles.static[index : index + 1]]
         fields: dict[str, xr.Variable] = {}
@@ -44,26 +44,26 @@ def as_dataset(roles: Roles, options: DataOptions) -> xr.Dataset:
         own = {key: series.number(key) for key in series.dataset.attrs.keys() - attrs.keys()}
         numbers = {key: x for key, x in own.items() if x is not None}
         dataset = xr.Dataset(fields, {k: x for k, x in coords.items() if k not in fields}, numbers)
-        pieces += [Piece(series.name, dataset)]
-    dataset = _stacked(pieces, everything)
+        shards += [Shard(series.name, dataset)]
+    dataset = _stacked(shards, everything)
     for name in set(CLOCKS) & set(dataset.coords):
         dataset.coords[name] = Timeline.of(dataset[name]).variable(dataset[name].dims)
     dataset.attrs = attrs | _declarations(roles, options, parameters)
     if "case" in dataset.dims and first.dims.case != "case":
         dataset = dataset.rename({"case": first.dims.case or "run"})
-    return dataset.assign_attrs(_hints(dataset, roles))
+    return dataset.assign_attrs(_metadata(dataset, roles))
 
 
-def _stacked(pieces: list[Piece], everything: Sequence[Series]) -> xr.Dataset:
-    if len(pieces) == 1:
-        return pieces[0].dataset
-    if len({piece.dataset.sizes.get("member") for piece in pieces}) > 1:  # then members are runs
-        pieces = [
-            Piece(x.name, x.dataset.isel(member=member, missing_dims="ignore", drop=True))
-            for x in pieces
+def _stacked(shards: list[Shard], everything: Sequence[Series]) -> xr.Dataset:
+    if len(shards) == 1:
+        return shards[0].dataset
+    if len({shard.dataset.sizes.get("member") for shard in shards}) > 1:  # then members are runs
+        shards = [
+            Shard(x.name, x.dataset.isel(member=member, missing_dims="ignore", drop=True))
+            for x in shards
             for member in range(x.dataset.sizes.get("member", 1))
         ]
-    dataset = along_runs(pieces).dataset
+    dataset = along_runs(shards).dataset
     even = len({series.counts[2] for series in everything}) == 1 and "valid_time" not in dataset
     return dataset.drop_vars(HAS_FRAME, errors="ignore") if even else dataset
 
@@ -91,8 +91,8 @@ def _field(series: Series, field: Variable, frames: int | None) -> xr.Variable:
 
 
 def _parameter(series: Series, name: str) -> xr.Variable:
-    stored = series.dataset.variables.get(name)
-    values = xr.Variable(LEADING[:2], values_of(series, name), _plain(getattr(stored, "attrs", {})))
+    attrs = _plain(getattr(series.dataset.variables.get(name), "attrs", {}))
+    values = xr.Variable(LEADING[:2], parameter_values(series, name), attrs)
     lone = {"case": not series.has_cases, "member": not series.has_members}
     return values.isel({dim: 0 for dim, is_lone in lone.items() if is_lone}).copy()
 
@@ -119,7 +119,8 @@ def _labels(series: Series, longest: Series, lone: bool, chosen: bool) -> dict[s
             continue
         if not lone and name != "start_time" and (is_label or "time" in dims):
             continue
-        if chosen and not (is_label or name in CLOCKS) and values_of(series, str(key)) is not None:
+        is_plain = not is_label and name not in CLOCKS
+        if chosen and is_plain and parameter_values(series, str(key)) is not None:
             continue
         own = variable.to_base_variable().copy(deep=False)
         own.dims, own.attrs = tuple(dims), _plain(own.attrs)
@@ -166,21 +167,21 @@ def _declarations(roles: Roles, options: DataOptions, parameters: Sequence[str])
     return {key: ", ".join(items) for key, items in lists.items() if items or key in first.attrs}
 
 
-def _hints(dataset: xr.Dataset, roles: Roles) -> dict[str, str]:
+def _metadata(dataset: xr.Dataset, roles: Roles) -> dict[str, str]:
     """Return as attributes what the variables and their axes would not show by themselves."""
     first = roles.outputs[0]
-    names, hints = list(first.layout.names), {}
+    names, metadata = list(first.layout.names), {}
     if default_fields(dataset) != names:
-        hints["fields"] = names
+        metadata["fields"] = names
     if roles.differ:
-        hints["inputs"] = list(roles.inputs[0].layout.names)
+        metadata["inputs"] = list(roles.inputs[0].layout.names)
     if roles.static and not first.dims.time:
-        hints["static"] = list(roles.static[0].layout.names)
+        metadata["static"] = list(roles.static[0].layout.names)
     try:
         identify(dataset, names[0], least_axes=0)
     except InputError:
-        hints["settled"] = names
-    return {STORED[key]: ", ".join(names) for key, names in hints.items()}
+        metadata["settled"] = names
+    return {STORED[key]: ", ".join(names) for key, names in metadata.items()}
 
 
 def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from eddycast.data.roles import Roles
 from eddycast.io.axes import flag_variables, is_dated, numeric_variables
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 from eddycast.io.parameters import is_label
 from eddycast.io.reader import NO_NUMBERS, Source, case_clocks, paths_in
 from eddycast.io.series import Series
@@ -20,7 +20,7 @@ def unused_variables(roles: Roles, parameters: Collection[str]) -> dict[str, str
     used = set(parameters).union(*(series.layout.names for series in kinds))
     found: dict[str, str] = {}
     for series in [*roles.outputs, *(roles.inputs if roles.apart else ())]:
-        found |= hint(series.dataset, "skipped") or {}
+        found |= metadata_of(series.dataset, "skipped") or {}
         clocks = case_clocks(series.dataset, series.dims)
         for name in map(str, series.dataset.data_vars):
             if name not in used and name not in found and name not in clocks:

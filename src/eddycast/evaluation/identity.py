@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from eddycast.core.errors import InputError
-from eddycast.io.parameters import is_label, values_of
+from eddycast.io.parameters import is_label, parameter_values
 from eddycast.io.runs import Run, file_names
 from eddycast.io.series import Series
 from eddycast.io.sketch import COORDINATE, sketch, stored_sketches
@@ -214,7 +214,7 @@ def _allowance(run: Run, frame: int, channels: list[int], sizes: np.ndarray) -> 
 def _numbers(runs: Sequence[Run], name: str) -> np.ndarray | None:
     """Return each run's value, if every run has one that all its members share."""
     tables = {id(run.series): run.series for run in runs}
-    values = {key: values_of(series, name) for key, series in tables.items()}
+    values = {key: parameter_values(series, name) for key, series in tables.items()}
     known = {key: x[:, 0] for key, x in values.items() if x is not None and not np.ptp(x, 1).any()}
     if len(known) < len(values):
         return None

@@ -12,7 +12,7 @@ from eddycast.core.errors import InputError, look_up
 from eddycast.core.layout import Axis, Layout
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.summaries import Maps
-from eddycast.io.writer import frame_of
+from eddycast.io.writer import template_of
 
 SHARES = np.linspace(0, 1, 41)
 REDUCTIONS: dict[str, Any] = {
@@ -73,7 +73,7 @@ class Quantity:
             fields = {
                 x: (("member", *layout.dims), block[:, i]) for i, x in enumerate(layout.names)
             }
-            values = np.asarray(function(frame_of(layout).assign(fields)), np.float64)
+            values = np.asarray(function(template_of(layout).assign(fields)), np.float64)
             if values.shape != (len(block),) or not np.isfinite(values).all():
                 raise InputError(f"the quantity {name} must give one finite number for each member")
             return values

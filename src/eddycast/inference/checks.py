@@ -5,7 +5,7 @@ import numpy as np
 from eddycast.core.errors import InputError, warn
 from eddycast.data.frames import frame_digests
 from eddycast.data.starts import Starts
-from eddycast.io.parameters import values_of
+from eddycast.io.parameters import parameter_values
 from eddycast.io.runs import name_of
 from eddycast.io.series import BLOCK_BYTES, is_present
 from eddycast.model.statistics import TrainingStatistics
@@ -49,7 +49,7 @@ def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
     high = np.append(windows.lead_times.max(axis=(0, 1)), windows.parameters.max(axis=0))
     notes += _beyond(schema.scalars, low, high, seen.scalar_extremes, SCALAR_MARGIN)
     for name, value in schema.constants.items():
-        found = (values_of(series, name) for series in everything)
+        found = (parameter_values(series, name) for series in everything)
         if any(x is not None and not np.allclose(x, value, rtol=1e-4, atol=0) for x in found):
             notes.append(f"its {name} differs from the {value:.4g} of every training run")
     if known.any():

@@ -28,7 +28,7 @@ from eddycast.inference.sampling import Part, draw_parts
 from eddycast.io.output_names import check_names
 from eddycast.io.reader import Source, paths_in
 from eddycast.io.samples import as_samples, claiming_samples, write_samples
-from eddycast.io.writer import FORMATS, filling, open_written, with_fields
+from eddycast.io.writer import FORMATS, open_output, open_writer, with_fields
 from eddycast.model.file import checksum
 from eddycast.model.model import Model
 from eddycast.model.statistics import TrainingStatistics
@@ -134,10 +134,10 @@ def _ensemble(
         _fill(list(np.moveaxis(values, 3, 0)), parts)
         return with_fields(frame, layout, ("case", "member"), values).assign_attrs(attrs)
     sizes = dict(zip(("case", "member", "time"), shape, strict=False))
-    with filling(path, frame, layout, sizes, dtype) as (fields, stored):
+    with open_writer(path, frame, layout, sizes, dtype) as (fields, stored):
         _fill(fields, parts)
         stored.update(attrs)
-    return open_written(path)
+    return open_output(path)
 
 
 def _require_room(size: int, path: Path | None) -> None:

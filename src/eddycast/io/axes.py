@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError, look_up
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 
 TIME_NAMES = {"time", "t", "times", "timestep", "time_counter", "valid_time", "sim_time"}
 CASE_NAMES = {"case", "sample", "run", "simulation", "trajectory", "batch"}
@@ -90,7 +90,7 @@ def default_fields(dataset: xr.Dataset) -> list[str]:
     }
     candidates = timed or numeric
     rank = max(variable.ndim for variable in candidates.values())
-    return hint(dataset, "fields") or [n for n, v in candidates.items() if v.ndim == rank]
+    return metadata_of(dataset, "fields") or [n for n, v in candidates.items() if v.ndim == rank]
 
 
 def _is_blank(labels: xr.Variable) -> bool:
@@ -119,7 +119,7 @@ def widest(dataset: xr.Dataset, names: Sequence[str]) -> str:
 
 def identify(dataset: xr.Dataset, field: str, least_axes: int = 1) -> Dimensions:
     dims = [str(dim) for dim in dataset.variables[field].dims]
-    sizes, settled = dataset.sizes, hint(dataset, "settled")
+    sizes, settled = dataset.sizes, metadata_of(dataset, "settled")
     case = _only(named(dims, CASE_NAMES), "runs")
     member = _only(named(dims, MEMBER_NAMES), "members")
     time = _only([dim for dim in dims if is_time(dataset, dim)], "time")

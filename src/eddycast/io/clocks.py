@@ -11,7 +11,7 @@ import xarray as xr
 
 from eddycast.io import axes
 from eddycast.io.axes import LEAD_NAMES, RUN_NAMES, is_dated, is_time, named, standard_name
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 
 # The likeliest come first. A variable called timestep may hold the step's size, so it is not here.
 CLOCK_NAMES = ("valid_time", "time", "sim_time", "t", "times", "xtime")
@@ -122,7 +122,7 @@ def _time_axis(dataset: xr.Dataset, clocks: dict[Hashable, xr.Variable]) -> Hash
     """Return the time axis, or else a solver's steps, or an axis along which a clock runs."""
     timed = [dim for dim in dataset.dims if is_time(dataset, dim)]
     timed += named(dataset.dims, LEAD_NAMES)
-    if not timed and not hint(dataset, "settled"):
+    if not timed and not metadata_of(dataset, "settled"):
         along = [x.dims[0] for name, x in clocks.items() if x.ndim == 1 and _is_named(name, x)]
         wide = {dim for x in dataset.data_vars.values() if x.ndim > 1 for dim in x.dims}
         wide -= set(named(wide, RUN_NAMES | axes.CHANNEL_NAMES))

@@ -12,7 +12,7 @@ import xarray as xr
 from eddycast.core.errors import InputError
 from eddycast.io import concat
 from eddycast.io.axes import CASE_NAMES, named
-from eddycast.io.concat import NUMBER, Piece, differing_constants, shared_frames
+from eddycast.io.concat import NUMBER, Shard, differing_constants, shared_frames
 from eddycast.io.domains import require_one_domain
 from eddycast.io.formats.arrays import NAMELESS
 from eddycast.io.paths import natural_key
@@ -21,19 +21,19 @@ from eddycast.io.paths import natural_key
 RESTART_TOLERANCE = 0.1
 
 
-def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> list[Piece]:
-    """Return one piece for each run, or set of runs, with all its variables.
+def combine(shards: Sequence[Shard], split: str | None, need_times: bool) -> list[Shard]:
+    """Return one shard for each run, or set of runs, with all its variables.
 
     Without `need_times`, snapshots that have no time label are separate runs.
     """
-    if len(pieces) == 1:
-        return list(pieces)
-    require_one_domain(pieces)
+    if len(shards) == 1:
+        return list(shards)
+    require_one_domain(shards)
     by_fields = defaultdict(list)
-    for piece in _named_apart(pieces, split):
-        by_fields[piece.fields].append(piece)
+    for shard in _named_apart(shards, split):
+        by_fields[shard.fields].append(shard)
     if split == "run" or any(a & b for a, b in itertools.combinations(by_fields, 2)):
-        kinds = [list(pieces)]
+        kinds = [list(shards)]
     else:
         kinds = list(by_fields.values())
     columns = [_runs(kind, split, need_times) for kind in kinds]
@@ -43,7 +43,7 @@ def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> lis
     if len(columns) == 1:
         return columns[0]
     for column in columns:
-        column.sort(key=lambda piece: natural_key(piece.name))
+        column.sort(key=lambda shard: natural_key(shard.name))
         if len(column) != count:
             raise InputError(
                 f"{column[0].name}: its variables are in {len(column)} runs, and others in "
@@ -52,57 +52,57 @@ def combine(pieces: Sequence[Piece], split: str | None, need_times: bool) -> lis
     return [concat.merge_variables(row, count > 1) for row in zip(*columns, strict=True)]
 
 
-def _named_apart(pieces: Sequence[Piece], split: str | None) -> Sequence[Piece]:
+def _named_apart(shards: Sequence[Shard], split: str | None) -> Sequence[Shard]:
     """Arrays with no name of their own take their file's, if the files are variables."""
-    if any(list(piece.dataset.data_vars) != [NAMELESS] for piece in pieces):
-        return pieces
-    names = [NUMBER.sub("", Path(piece.name).stem).strip("_-. ") for piece in pieces]
+    if any(list(shard.dataset.data_vars) != [NAMELESS] for shard in shards):
+        return shards
+    names = [NUMBER.sub("", Path(shard.name).stem).strip("_-. ") for shard in shards]
     if split == "variable":
-        names = names if len(set(names)) > 1 else [Path(piece.name).stem for piece in pieces]
+        names = names if len(set(names)) > 1 else [Path(shard.name).stem for shard in shards]
         return [
-            replace(piece, dataset=piece.dataset.rename({NAMELESS: name}))
-            for piece, name in zip(pieces, names, strict=True)
+            replace(shard, dataset=shard.dataset.rename({NAMELESS: name}))
+            for shard, name in zip(shards, names, strict=True)
         ]
     if split is None and len(set(names)) > 1:
         raise InputError(
-            f"{pieces[0].name} and the other files could be runs or variables; "
+            f"{shards[0].name} and the other files could be runs or variables; "
             "pass --split run or --split variable"
         )
-    return pieces
+    return shards
 
 
-def _runs(pieces: list[Piece], split: str | None, need_times: bool) -> list[Piece]:
-    if len(pieces) == 1 or split == "run":
-        return pieces
-    if any(piece.times is None for piece in pieces):
+def _runs(shards: list[Shard], split: str | None, need_times: bool) -> list[Shard]:
+    if len(shards) == 1 or split == "run":
+        return shards
+    if any(shard.times is None for shard in shards):
         if split == "time":
-            return [concat.along_time(sorted(pieces, key=lambda piece: natural_key(piece.name)))]
-        if need_times and not pieces[0].time_dim and not named(pieces[0].dataset.dims, CASE_NAMES):
+            return [concat.along_time(sorted(shards, key=lambda shard: natural_key(shard.name)))]
+        if need_times and not shards[0].time_dim and not named(shards[0].dataset.dims, CASE_NAMES):
             raise InputError(
-                f"{pieces[0].name} and the other files have no time; "
+                f"{shards[0].name} and the other files have no time; "
                 "pass --split time if they are one run in order, or else --split run"
             )
-        return pieces
+        return shards
     # Forecasts from different starts are different runs, unless each start gives only one frame.
-    starts = [piece.start for piece in pieces]
-    are_forecasts = any("start_time" in piece.dataset.coords for piece in pieces) and (
-        len(set(starts)) < len(starts) or any(piece.clock.size > 1 for piece in pieces)
+    starts = [shard.start for shard in shards]
+    are_forecasts = any("start_time" in shard.dataset.coords for shard in shards) and (
+        len(set(starts)) < len(starts) or any(shard.clock.size > 1 for shard in shards)
     )
     # Try all files as one run, then those whose names differ in one number only.
     for place in (None, -1, -2, -3):
         groups = defaultdict(list)
-        for piece in pieces:
-            start = piece.start if are_forecasts else None
-            groups[piece.run_labels, start, _without_number(piece.name, place)].append(piece)
-        if len(groups) < len(pieces):
+        for shard in shards:
+            start = shard.start if are_forecasts else None
+            groups[shard.run_labels, start, _without_number(shard.name, place)].append(shard)
+        if len(groups) < len(shards):
             ordered = [sorted(group, key=lambda x: x.clock.min()) for group in groups.values()]
             if all(_follow_on(group, split == "time") for group in ordered):
                 if split != "time":
                     ordered = [run for group in ordered for run in _split_by_parameters(group)]
                 return [concat.along_time(group) for group in ordered]
     if split == "time":
-        raise InputError(f"{pieces[0].name} and the other files overlap in time; drop --split")
-    return pieces
+        raise InputError(f"{shards[0].name} and the other files overlap in time; drop --split")
+    return shards
 
 
 def _without_number(name: str, place: int | None) -> str:
@@ -114,10 +114,10 @@ def _without_number(name: str, place: int | None) -> str:
     return name[: numbers[place].start()] + name[numbers[place].end() :]
 
 
-def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
-    """Say whether each piece starts where the last ends, perhaps repeating its last frames."""
-    steps = np.concatenate([np.diff(np.sort(piece.clock)) for piece in pieces])
-    for before, after in itertools.pairwise(pieces):
+def _follow_on(shards: Sequence[Shard], told: bool) -> bool:
+    """Say whether each shard starts where the last ends, perhaps repeating its last frames."""
+    steps = np.concatenate([np.diff(np.sort(shard.clock)) for shard in shards])
+    for before, after in itertools.pairwise(shards):
         gap = after.clock.min() - before.clock.max()
         if (gap <= 0 or shared_frames(before, after).size) and not _repeats(before, after):
             return False
@@ -127,23 +127,23 @@ def _follow_on(pieces: Sequence[Piece], told: bool) -> bool:
     return True
 
 
-def _split_by_parameters(pieces: list[Piece]) -> list[list[Piece]]:
+def _split_by_parameters(shards: list[Shard]) -> list[list[Shard]]:
     """Start a new run wherever a number changes, if it changes across a gap in time."""
-    pairs = list(itertools.pairwise(pieces))
+    pairs = list(itertools.pairwise(shards))
     gaps = np.array([after.clock.min() - before.clock.max() for before, after in pairs])
-    steps = np.concatenate([np.diff(np.sort(piece.clock)) for piece in pieces])
+    steps = np.concatenate([np.diff(np.sort(shard.clock)) for shard in shards])
     if not pairs or not (apart := gaps > 1.5 * np.median(steps if steps.size else gaps)).any():
-        return [pieces]
+        return [shards]
     changes = [differing_constants(*pair) for pair in pairs]
     # An attribute or a snapshot's number that also changes with no gap only describes its file.
     running = set().union(*itertools.compress(changes, ~apart))
-    running -= set(pieces[0].dataset.variables if steps.size else ())
+    running -= set(shards[0].dataset.variables if steps.size else ())
     parameters = set().union(*itertools.compress(changes, apart)) - running
     cuts = [index for index, changed in enumerate(changes, 1) if changed & parameters]
-    return [pieces[low:high] for low, high in itertools.pairwise([0, *cuts, len(pieces)])]
+    return [shards[low:high] for low, high in itertools.pairwise([0, *cuts, len(shards)])]
 
 
-def _repeats(before: Piece, after: Piece) -> bool:
+def _repeats(before: Shard, after: Shard) -> bool:
     """Say whether `after` restarts `before`: they agree at both ends of their overlap."""
     shared, ours = shared_frames(before, after), before.clock
     overlap = (after.clock <= ours.max()).sum()

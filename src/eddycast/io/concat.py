@@ -25,8 +25,8 @@ HAS_FRAME = "has_frame"
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A piece is the lazy dataset of a file or of several joined, with its name for messages."""
+class Shard:
+    """A shard is the lazy dataset of a file or of several joined, with its name for messages."""
 
     name: str
     dataset: xr.Dataset
@@ -95,17 +95,17 @@ class Piece:
         return repr((found, {k: n for k, n in self.dataset.sizes.items() if k != self.time_dim}))
 
 
-def along_runs(pieces: Sequence[Piece]) -> Piece:
+def along_runs(shards: Sequence[Shard]) -> Shard:
     """Stack runs of one length as the cases of one dataset, or as its members if they say so."""
-    first = pieces[0]
-    if len(pieces) == 1:
+    first = shards[0]
+    if len(shards) == 1:
         return first
-    dim = _run_axis(pieces)
+    dim = _run_axis(shards)
     # Members have the same times, so those of the first file's cases serve all.
     has_cases = set(named(first.dataset.dims, CASE_NAMES)) - {dim}
-    clocks = {} if has_cases else _clocks_by_run(pieces, dim)
+    clocks = {} if has_cases else _clocks_by_run(shards, dim)
     spent = [*clocks, *([first.time_dim or "time"] if "valid_time" in clocks else [])]
-    parts = [x.dataset.drop_vars(spent, errors="ignore") for x in pieces]
+    parts = [x.dataset.drop_vars(spent, errors="ignore") for x in shards]
     shared = set.intersection(*(set(_numbers(part.attrs)) for part in parts))
     numbers = [key for key in first.dataset.attrs if key in shared and key not in first.dataset]
     for part in parts:
@@ -125,67 +125,67 @@ def along_runs(pieces: Sequence[Piece]) -> Piece:
         size = part.sizes.get(dim, 1)
         lone = [name for name in per_run if size > 1 and dim not in part[name].dims]
         part.update({name: joined([part[name].variable] * size, dim) for name in lone})
-    result = _joined([Piece(x.name, y) for x, y in zip(pieces, parts, strict=True)], dim, per_run)
-    return Piece(result.name, result.dataset.assign_coords(clocks))
+    result = _joined([Shard(x.name, y) for x, y in zip(shards, parts, strict=True)], dim, per_run)
+    return Shard(result.name, result.dataset.assign_coords(clocks))
 
 
-def split_padded(piece: Piece) -> list[Piece]:
+def split_padded(shard: Shard) -> list[Shard]:
     """Restore the runs that `open` padded to one length. Like neighbours stay together."""
-    dataset, time = piece.dataset, piece.time_dim
+    dataset, time = shard.dataset, shard.time_dim
     present = dataset.coords.variables.get(HAS_FRAME)
     if present is None or present.dims[-1:] != (time,) or present.ndim > 2:
-        return [piece]
+        return [shard]
     dataset, kept = dataset.drop_vars(HAS_FRAME), present.values.astype(bool)
     if present.ndim == 1:
-        return [Piece(piece.name, dataset.isel({time: np.flatnonzero(kept)}))]
-    times = piece.valid_times.values if piece.valid_times else 0.0
+        return [Shard(shard.name, dataset.isel({time: np.flatnonzero(kept)}))]
+    times = shard.valid_times.values if shard.valid_times else 0.0
     rows = np.where(kept, times, np.inf)
     edges = [0, *(1 + np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))), len(rows)]
     return [
-        Piece(
-            f"{piece.name}, run {low}",
+        Shard(
+            f"{shard.name}, run {low}",
             dataset.isel({present.dims[0]: slice(low, high), time: np.flatnonzero(kept[low])}),
         )
         for low, high in itertools.pairwise(edges)
         if kept[low].any()
-    ] or [piece]
+    ] or [shard]
 
 
-def _run_axis(pieces: Sequence[Piece]) -> str:
+def _run_axis(shards: Sequence[Shard]) -> str:
     """Files that differ in their member's number, and not in their times, are members."""
-    first = pieces[0].dataset
+    first = shards[0].dataset
     for name in named(first.dims, MEMBER_NAMES) or named(first.coords, MEMBER_NAMES):
-        numbers = {str(x.dataset.coords[name].values) for x in pieces if name in x.dataset.coords}
-        if len(numbers) == len(pieces) and all(
-            x.dataset[name].size == 1 and _same_times(pieces[0], x) for x in pieces
+        numbers = {str(x.dataset.coords[name].values) for x in shards if name in x.dataset.coords}
+        if len(numbers) == len(shards) and all(
+            x.dataset[name].size == 1 and _same_times(shards[0], x) for x in shards
         ):
             return name
     return next(iter(named(first.dims, CASE_NAMES)), "case")
 
 
-def _same_times(first: Piece, other: Piece) -> bool:
+def _same_times(first: Shard, other: Shard) -> bool:
     ours, theirs = first.valid_times, other.valid_times
     if ours is None or theirs is None:
         return ours is theirs
     return np.array_equal(ours.absolute, theirs.absolute)
 
 
-def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
+def _clocks_by_run(shards: Sequence[Shard], dim: str) -> dict[str, xr.Variable]:
     """Return `start_time` and `valid_time` where runs need them, in the first run's units."""
-    first = pieces[0]
+    first = shards[0]
     times, clocks = first.valid_times, {}
     rows, starts = [], []
-    stored = (x.dataset.coords.variables.get("start_time") for x in pieces)
+    stored = (x.dataset.coords.variables.get("start_time") for x in shards)
     by_frame = any(x is not None and first.time_dim in x.dims for x in stored)
-    for piece in pieces:
-        own, count = piece.valid_times, piece.dataset.sizes.get(dim, 1)
-        if first.frames != piece.frames or (own is None) != (times is None):
-            raise InputError(f"{piece.name} has other times than {first.name}; use one at a time")
+    for shard in shards:
+        own, count = shard.valid_times, shard.dataset.sizes.get(dim, 1)
+        if first.frames != shard.frames or (own is None) != (times is None):
+            raise InputError(f"{shard.name} has other times than {first.name}; use one at a time")
         if times is None or own is None:
             continue
-        with about(piece.name):
+        with about(shard.name):
             rows.append(np.broadcast_to(times.converted(own), (count, first.frames)))
-            if (start := piece.dataset.coords.get("start_time")) is not None:
+            if (start := shard.dataset.coords.get("start_time")) is not None:
                 shape = {dim: count} | dict(start.sizes)
                 began = xr.Variable(start.dims, times.converted(Timeline.of(start)))
                 starts.append(began.set_dims(shape))
@@ -198,7 +198,7 @@ def _clocks_by_run(pieces: Sequence[Piece], dim: str) -> dict[str, xr.Variable]:
         dims = (dim, first.time_dim) if first.time_dim else (dim,)
         values = labels if first.time_dim else labels[:, 0]
         clocks["valid_time"] = xr.Variable(dims, values, times.attrs)
-    if len(starts) == len(pieces) and dim.lower() in CASE_NAMES:
+    if len(starts) == len(shards) and dim.lower() in CASE_NAMES:
         began = xr.Variable.concat(starts, dim)
         clocks["start_time"] = times.at(began.values).encoded(began.dims)
     return clocks
@@ -208,11 +208,11 @@ def _numbers(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {key: x for key, x in attrs.items() if isinstance(x, Real)}
 
 
-def differing_constants(first: Piece, other: Piece) -> set[str]:
+def differing_constants(first: Shard, other: Shard) -> set[str]:
     return {name for name, x in first.constants.items() if other.constants.get(name, x) != x}
 
 
-def shared_frames(before: Piece, after: Piece) -> np.ndarray:
+def shared_frames(before: Shard, after: Shard) -> np.ndarray:
     """Return `(frame, 2)`: where each has the times that both have, to rounding, in order."""
     ours, theirs = before.clock, after.clock
     if min(len(ours), len(theirs)) < 2 or theirs.min() - ours.max() > np.ptp(ours) / len(ours) / 2:
@@ -222,9 +222,9 @@ def shared_frames(before: Piece, after: Piece) -> np.ndarray:
     return np.column_stack([our_order[found], their_order])[found >= 0]
 
 
-def along_time(pieces: Sequence[Piece]) -> Piece:
-    first = pieces[0]
-    if len(pieces) == 1:
+def along_time(shards: Sequence[Shard]) -> Shard:
+    first = shards[0]
+    if len(shards) == 1:
         return first
     dim = first.time_dim or "time"
     timed = [
@@ -232,27 +232,27 @@ def along_time(pieces: Sequence[Piece]) -> Piece:
         for name, variable in axes.numeric_variables(first.dataset).items()
         if (dim in variable.dims if first.time_dim else name in first.fields)
     ]
-    result = _joined(pieces, dim, timed)
+    result = _joined(shards, dim, timed)
     # No file is given the numbers of another. Snapshots are many, so only the last is opened.
-    others = pieces[1:] if first.frames > 1 else pieces[-1:]
-    varying = {name for piece in others for name in differing_constants(first, piece)}
+    others = shards[1:] if first.frames > 1 else shards[-1:]
+    varying = {name for shard in others for name in differing_constants(first, shard)}
     result = replace(result, dataset=result.dataset.drop_vars(varying, errors="ignore"))
     result.dataset.attrs = {k: x for k, x in result.dataset.attrs.items() if k not in varying}
-    if first.times is None or any(piece.times is None for piece in pieces):
+    if first.times is None or any(shard.times is None for shard in shards):
         return result
     labels, starts, fresh = [], [], []
-    for piece, following in itertools.zip_longest(pieces, pieces[1:]):
-        assert piece.times is not None
-        with about(piece.name):
-            labels.append(np.ravel(first.times.converted(piece.times)))
-            start = piece.dataset.coords.get("start_time")
+    for shard, following in itertools.zip_longest(shards, shards[1:]):
+        assert shard.times is not None
+        with about(shard.name):
+            labels.append(np.ravel(first.times.converted(shard.times)))
+            start = shard.dataset.coords.get("start_time")
             if start is None or set(start.dims) - {dim}:
                 starts.append(labels[-1])
             else:
                 starts.append(first.times.converted(Timeline.of(start)) + 0 * labels[-1])
         fresh.append(np.ones(len(labels[-1]), bool))
         if following:  # a restart's frames replace those that it repeats
-            fresh[-1][shared_frames(piece, following)[:, 0]] = False
+            fresh[-1][shared_frames(shard, following)[:, 0]] = False
     places = np.flatnonzero(np.concatenate(fresh))
     values, kept = np.unique(np.concatenate(labels)[places], return_index=True)
     kept = places[kept]
@@ -264,24 +264,24 @@ def along_time(pieces: Sequence[Piece]) -> Piece:
     return replace(result, dataset=result.dataset.isel({dim: kept}).assign_coords(coords))
 
 
-def _joined(pieces: Sequence[Piece], dim: str, names: Sequence[object]) -> Piece:
-    first = pieces[0]
-    for piece in pieces[1:]:
-        _require_same_grid(first, piece, dim)
+def _joined(shards: Sequence[Shard], dim: str, names: Sequence[object]) -> Shard:
+    first = shards[0]
+    for shard in shards[1:]:
+        _require_same_grid(first, shard, dim)
         for name in map(str, names):
-            if name not in piece.dataset.variables:
-                raise InputError(f"{piece.name} lacks {name}, which {first.name} has")
-            ours, theirs = (x.dataset.variables[name].attrs.get("units") for x in (first, piece))
+            if name not in shard.dataset.variables:
+                raise InputError(f"{shard.name} lacks {name}, which {first.name} has")
+            ours, theirs = (x.dataset.variables[name].attrs.get("units") for x in (first, shard))
             if not same_units(str(ours or ""), str(theirs or "")):
-                raise InputError(f"{piece.name}: {name} is in {theirs!r}, not {ours!r}")
-    variables = {name: joined([x.dataset.variables[name] for x in pieces], dim) for name in names}
+                raise InputError(f"{shard.name}: {name} is in {theirs!r}, not {ours!r}")
+    variables = {name: joined([x.dataset.variables[name] for x in shards], dim) for name in names}
     rest = first.dataset.drop_dims(dim, errors="ignore").drop_vars(dim, errors="ignore")
     labels = [name for name in variables if name in first.dataset.coords]
     dataset = rest.assign(variables).set_coords(labels)
-    return Piece(f"{first.name} and {len(pieces) - 1} more", dataset)
+    return Shard(f"{first.name} and {len(shards) - 1} more", dataset)
 
 
-def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
+def _require_same_grid(first: Shard, other: Shard, apart: str | None) -> None:
     for dim in first.dataset.sizes.keys() & other.dataset.sizes.keys() - {apart}:
         if is_time(first.dataset, dim) and first.dataset.sizes[dim] == other.dataset.sizes[dim]:
             continue
@@ -293,11 +293,11 @@ def _require_same_grid(first: Piece, other: Piece, apart: str | None) -> None:
             raise InputError(f"{other.name}: its {dim} axis differs from that of {first.name}")
 
 
-def merge_variables(pieces: Sequence[Piece], check_names: bool) -> Piece:
-    """Merge the variables of all `pieces`, at the times that all have."""
-    timed = [piece for piece in pieces if piece.time_dim]
-    first = (timed or pieces)[0]
-    numbers = {tuple(NUMBER.findall(Path(piece.name).stem)[-1:]) for piece in timed}
+def merge_variables(shards: Sequence[Shard], check_names: bool) -> Shard:
+    """Merge the variables of all `shards`, at the times that all have."""
+    timed = [shard for shard in shards if shard.time_dim]
+    first = (timed or shards)[0]
+    numbers = {tuple(NUMBER.findall(Path(shard.name).stem)[-1:]) for shard in timed}
     if check_names and len(numbers) > 1:
         raise InputError(
             f"{' and '.join(x.name for x in timed[:2])} may be of different runs; "
@@ -305,9 +305,9 @@ def merge_variables(pieces: Sequence[Piece], check_names: bool) -> Piece:
         )
     clocks = [first.times.converted(x.times) for x in timed if first.times and x.times]
     dataset, dim = first.dataset, first.time_dim
-    for piece in timed:
-        if piece.valid_times and not piece.times and not _same_times(first, piece):
-            raise InputError(f"{piece.name} has other times than {first.name}; give both the same")
+    for shard in timed:
+        if shard.valid_times and not shard.times and not _same_times(first, shard):
+            raise InputError(f"{shard.name} has other times than {first.name}; give both the same")
     if clocks and len(clocks) == len(timed):
         shared = clocks[0][np.all([np.isin(clocks[0], clock) for clock in clocks], axis=0)]
         if not shared.size:
@@ -316,16 +316,16 @@ def merge_variables(pieces: Sequence[Piece], check_names: bool) -> Piece:
             x.name: np.argsort(clock)[np.searchsorted(np.sort(clock), shared)]
             for x, clock in zip(timed, clocks, strict=True)
         }
-        pieces = [
+        shards = [
             replace(x, dataset=x.dataset.isel({x.time_dim: frames[x.name]})) if x.time_dim else x
-            for x in pieces
+            for x in shards
         ]
         dataset = dataset.isel({dim: frames[first.name]})
-    for piece in pieces:
-        own = piece.dataset
-        own = own.rename({piece.time_dim: dim}) if piece.time_dim not in (None, dim) else own
-        _require_same_grid(replace(first, dataset=dataset), replace(piece, dataset=own), None)
+    for shard in shards:
+        own = shard.dataset
+        own = own.rename({shard.time_dim: dim}) if shard.time_dim not in (None, dim) else own
+        _require_same_grid(replace(first, dataset=dataset), replace(shard, dataset=own), None)
         new = [name for name in own.variables if name not in dataset.variables]
         dataset = dataset.assign({name: own.variables[name] for name in new})
         dataset = dataset.set_coords([name for name in new if name in own.coords])
-    return Piece(f"{first.name} and {len(pieces) - 1} more", dataset)
+    return Shard(f"{first.name} and {len(shards) - 1} more", dataset)

@@ -12,7 +12,7 @@ from eddycast.io.axes import CHANNEL_NAMES, LEAD_NAMES, RUN_NAMES, SPACE_NAMES, 
 from eddycast.io.clocks import with_clock, with_dates
 from eddycast.io.forecasts import at_valid_times, with_members
 from eddycast.io.formats.lazy import UNNAMED
-from eddycast.io.hints import hint, with_hints
+from eddycast.io.metadata import metadata_of, with_metadata
 
 NAMELESS = re.compile(rf"{UNNAMED}.*|(phony_)?dim_?\d+")
 AXIS_NAMES = TIME_NAMES.union(*SPACE_NAMES, {"r", "theta", "phi"})
@@ -31,7 +31,7 @@ def with_named_axes(
     they fit, and a lone frame has the model's `space`.
     """
     numeric = axes.numeric_variables(dataset)
-    if not numeric or hint(dataset, "format") or hint(dataset, "settled"):
+    if not numeric or metadata_of(dataset, "format") or metadata_of(dataset, "settled"):
         return _labelled(dataset)
     chosen = [name for name in wanted or () if name in numeric] or list(numeric)
     name = max(chosen, key=lambda name: (numeric[name].ndim, numeric[name].size))
@@ -53,7 +53,7 @@ def with_named_axes(
             raise InputError(
                 f"--dims needs {field.ndim} different names, for the axes of {name} {field.shape}"
             )
-        dataset = with_hints(_renamed(dataset, field, dims), settled=True)
+        dataset = with_metadata(_renamed(dataset, field, dims), settled=True)
     return _labelled(dataset)
 
 

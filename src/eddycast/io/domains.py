@@ -7,34 +7,34 @@ import xarray as xr
 
 from eddycast.core.errors import InputError
 from eddycast.io.axes import RUN_NAMES, named, standard_name
-from eddycast.io.concat import Piece
+from eddycast.io.concat import Shard
 from eddycast.io.grid import LONGITUDE_NAMES, LONGITUDE_UNITS
 
 NAMES = LONGITUDE_NAMES | {"lat", "latitude", "xlat", "xlong", "nav_lat", "nav_lon"}
 UNITS = LONGITUDE_UNITS | {x.replace("east", "north").replace("E", "N") for x in LONGITUDE_UNITS}
 
 
-def require_one_domain(pieces: Sequence[Piece]) -> None:
+def require_one_domain(shards: Sequence[Shard]) -> None:
     """Nests of one size have the same axes, and differ only in these coordinates."""
-    seen: dict[object, tuple[Piece, xr.Variable]] = {}
-    for piece in pieces:
-        for name, variable in piece.dataset.variables.items():
-            if not _is_position(str(name), variable) or name in piece.fields:
+    seen: dict[object, tuple[Shard, xr.Variable]] = {}
+    for shard in shards:
+        for name, variable in shard.dataset.variables.items():
+            if not _is_position(str(name), variable) or name in shard.fields:
                 continue
-            leading = [piece.time_dim, *named(variable.dims, RUN_NAMES)]
+            leading = [shard.time_dim, *named(variable.dims, RUN_NAMES)]
             sizes = {dim: size for dim, size in variable.sizes.items() if dim not in leading}
             if len(sizes) != 2:
                 continue
             # Nine points tell grids apart, and keep a folder of large files quick to open.
             picks = {dim: slice(0, None, max(1, (n - 1) // 2)) for dim, n in sizes.items()}
             theirs = variable.isel(dict.fromkeys(variable.dims, 0) | picks).compute().astype(float)
-            first, ours = seen.setdefault((name, frozenset(sizes.items())), (piece, theirs))
+            first, ours = seen.setdefault((name, frozenset(sizes.items())), (shard, theirs))
             cell = _apart(ours, ours[0, 0]) / min(sizes.values())
             # The variables of one run may be staggered, as NEMO's are.
-            share = 0.01 if first.fields & piece.fields else 1.0
+            share = 0.01 if first.fields & shard.fields else 1.0
             if _apart(ours, theirs) > share * cell + 1e-4:
                 raise InputError(
-                    f"{first.name}: {piece.name} lies on another grid, as its {name} differs; "
+                    f"{first.name}: {shard.name} lies on another grid, as its {name} differs; "
                     "give the files of one domain"
                 )
 

@@ -14,7 +14,7 @@ from eddycast.io.series import Series
 LABEL_WORDS = {"seed", "id", "index", "idx", "step", "iteration", "cycle", "time", "period"}
 
 
-def values_of(series: Series, name: str) -> np.ndarray | None:
+def parameter_values(series: Series, name: str) -> np.ndarray | None:
     """Return a parameter as `(case, member)`, from a variable or an attribute, or else None."""
     runs = [dim or f"absent {axis}" for axis, dim in enumerate(series.dims.leading[:2])]
     variable = series.dataset.variables.get(name)
@@ -45,7 +45,7 @@ def choose_parameters(
     varying: dict[str, np.ndarray] = {}
     constant: dict[str, float] = {}
     for name in dict.fromkeys([*declared, *stored] if wanted is None else wanted):
-        found = [values_of(series, name) for series in everything]
+        found = [parameter_values(series, name) for series in everything]
         known = [values.ravel() for values in found if values is not None]
         if len(known) < len(found):
             if wanted is None:
@@ -55,7 +55,7 @@ def choose_parameters(
                 raise InputError(f"{lacking.name} lacks the parameter {name}")
             choices = [*map(str, first.dataset.variables), *first.dataset.attrs]
             raise unknown(
-                "parameter", name, (x for x in choices if values_of(first, x) is not None)
+                "parameter", name, (x for x in choices if parameter_values(first, x) is not None)
             )
         values, meant = np.concatenate(known), wanted is not None or name in declared
         levels = np.unique(values)

@@ -16,13 +16,13 @@ from eddycast.core.limits import require_memory
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.axes import Dimensions, choose_fields, identify, widest
 from eddycast.io.combine import combine
-from eddycast.io.concat import Piece, along_runs, split_padded
+from eddycast.io.concat import Shard, along_runs, split_padded
 from eddycast.io.dims import by_channel, point_dims, with_named_axes
 from eddycast.io.formats import images, open_path, split_group
 from eddycast.io.formats.arrays import NAMELESS, from_arrays
 from eddycast.io.formats.headers import require_sane_shape
 from eddycast.io.grid import aligned, ordered_like, read_layout
-from eddycast.io.hints import hint, with_skipped
+from eddycast.io.metadata import metadata_of, with_skipped
 from eddycast.io.options import DataOptions, pick_frames
 from eddycast.io.paths import expand
 from eddycast.io.series import Series
@@ -43,9 +43,9 @@ def read(
 ) -> Series:
     """Return all of `source` as one Series, as `read_all` reads its parts."""
     options = options or DataOptions()
-    pieces = open_pieces(source, options, like, remembered)
-    with reading(pieces[0].name):
-        runs = along_runs(pieces)
+    shards = open_shards(source, options, like, remembered)
+    with reading(shards[0].name):
+        runs = along_runs(shards)
     return to_series(runs, options, like)
 
 
@@ -61,22 +61,22 @@ def read_all(
     With `like`, take that layout's fields and axis order, and no other grid, though with `crop`
     it may be cut from a larger one. `remembered` are a model's options, used where they fit.
     """
-    return alike(open_pieces(source, options, like, remembered), options, like, crop)
+    return all_to_series(open_shards(source, options, like, remembered), options, like, crop)
 
 
-def alike(
-    pieces: Sequence[Piece], options: DataOptions, like: Layout | None = None, crop: bool = False
+def all_to_series(
+    shards: Sequence[Shard], options: DataOptions, like: Layout | None = None, crop: bool = False
 ) -> list[Series]:
-    first = to_series(pieces[0], options, like, crop)
-    return [first, *(to_series(piece, options, first.layout, crop) for piece in pieces[1:])]
+    first = to_series(shards[0], options, like, crop)
+    return [first, *(to_series(shard, options, first.layout, crop) for shard in shards[1:])]
 
 
-def open_pieces(
+def open_shards(
     source: Source,
     options: DataOptions,
     like: Layout | None = None,
     remembered: ReadOptions | None = None,
-) -> list[Piece]:
+) -> list[Shard]:
     """Open the datasets of `source`, each with whole runs and named axes."""
     remembered = remembered or ReadOptions()
     opening = ReadOptions(
@@ -84,27 +84,27 @@ def open_pieces(
     )
     wanted, space = (like.names, like.dims) if like else (options.fields, ())
     datasets, skipped = _without_generated(list(_datasets(source, opening)), source)
-    pieces, first = [], None
+    shards, first = [], None
     for name, dataset in datasets:
         with reading(name):
             require_sane_shape("it", dataset.sizes.values())
             dims = options.dims or (point_dims(dataset) if options.unconditional else None)
             named = with_named_axes(dataset, dims, wanted, remembered.dims, space)
             first = named if first is None else first
-            pieces.append(Piece(name, by_channel(ordered_like(named, first))))
-        skipped |= hint(dataset, "skipped") or {}
-    if not pieces:
+            shards.append(Shard(name, by_channel(ordered_like(named, first))))
+        skipped |= metadata_of(dataset, "skipped") or {}
+    if not shards:
         raise InputError("no data was given")
-    with reading(pieces[0].name):
+    with reading(shards[0].name):
         split = options.split or (remembered.split if remembered.split == "variable" else None)
         need_times = not (like or options.lead == 0 or options.unconditional)
-        runs = [run for piece in combine(pieces, split, need_times) for run in split_padded(piece)]
-    kept = {NAMELESS, "start_time"}.union(*(piece.dataset.variables for piece in runs))
-    for piece in pieces:
-        for lost in piece.dataset.data_vars.keys() - kept:
-            is_number = piece.dataset.variables[lost].dtype.kind in "biuf"
+        runs = [run for shard in combine(shards, split, need_times) for run in split_padded(shard)]
+    kept = {NAMELESS, "start_time"}.union(*(shard.dataset.variables for shard in runs))
+    for shard in shards:
+        for lost in shard.dataset.data_vars.keys() - kept:
+            is_number = shard.dataset.variables[lost].dtype.kind in "biuf"
             skipped[str(lost)] = "it cannot be joined across the files" if is_number else NO_NUMBERS
-    return [Piece(runs[0].name, with_skipped(runs[0].dataset, skipped)), *runs[1:]]
+    return [Shard(runs[0].name, with_skipped(runs[0].dataset, skipped)), *runs[1:]]
 
 
 def paths_in(source: Source | None) -> Iterator[Path]:
@@ -117,10 +117,10 @@ def paths_in(source: Source | None) -> Iterator[Path]:
 
 
 def to_series(
-    piece: Piece, options: DataOptions, like: Layout | None = None, crop: bool = False
+    shard: Shard, options: DataOptions, like: Layout | None = None, crop: bool = False
 ) -> Series:
-    with reading(piece.name):
-        dataset = piece.dataset
+    with reading(shard.name):
+        dataset = shard.dataset
         fields = choose_fields(dataset, like.names if like else options.fields)
         first = widest(dataset, fields)
         if 0 in dataset[first].shape:
@@ -143,7 +143,7 @@ def to_series(
             if not np.array_equal(order, np.arange(times.values.shape[-1])):
                 dataset = dataset.isel({dims.time: order})
                 times = Timeline(times.values[..., order], times.attrs, times.labelled)
-        series = Series(piece.name, dataset, dims, layout, times)
+        series = Series(shard.name, dataset, dims, layout, times)
         require_memory(16 * series.frame_bytes, "a batch of its frames", "coarsen the grid")
         return series
 

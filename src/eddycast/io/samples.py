@@ -18,7 +18,7 @@ from eddycast.core.locks import claiming, sole_writer
 from eddycast.core.schema import Schema
 from eddycast.core.suffixes import NUMPY, ZARR, has_suffix
 from eddycast.io.formats.images import CONTACT_SHEET
-from eddycast.io.writer import FORMATS, filling, frame_of
+from eddycast.io.writer import FORMATS, open_writer, template_of
 
 OUR_FILES = re.compile(rf"\d{{6,}}\.png|{CONTACT_SHEET}")
 SHEET_SIDE = 10
@@ -26,11 +26,11 @@ SHEET_SIDE = 10
 
 def as_samples(schema: Schema, values: np.ndarray, attrs: dict[str, Any]) -> xr.Dataset:
     """Label `values` of shape `(sample, channel, *space)` as a dataset."""
-    frame, layout = _frame(schema, attrs), schema.outputs
+    template, layout = _template(schema, attrs), schema.outputs
     if schema.kind == "points":
-        return frame.assign(points=(("sample", "channel"), values))
+        return template.assign(points=(("sample", "channel"), values))
     dims = ("sample", *layout.dims)
-    return frame.assign(
+    return template.assign(
         {x.name: (dims, values[:, i], x.attrs) for i, x in enumerate(layout.fields)}
     )
 
@@ -70,7 +70,8 @@ def write_samples(
         with replacing(path) as draft:
             _write_array(draft, count, batches)
     else:
-        with filling(path, _frame(schema, {}), layout, {"sample": count}, "f4") as (fields, stored):
+        template = _template(schema, {})
+        with open_writer(path, template, layout, {"sample": count}, "f4") as (fields, stored):
             for batch in batches:
                 for channel, field in enumerate(fields):
                     field[first : first + len(batch)] = batch[:, channel]
@@ -86,10 +87,9 @@ def contact_sheet(images: np.ndarray, columns: int) -> Image.Image:
     return _picture(rows.reshape(len(rows), -1, columns * padded.shape[-1]))
 
 
-def _frame(schema: Schema, attrs: dict[str, Any]) -> xr.Dataset:
-    return (
-        frame_of(schema.outputs).drop_attrs(deep=False).assign_attrs(attrs, sample_kind=schema.kind)
-    )
+def _template(schema: Schema, attrs: dict[str, Any]) -> xr.Dataset:
+    bare = template_of(schema.outputs).drop_attrs(deep=False)
+    return bare.assign_attrs(attrs, sample_kind=schema.kind)
 
 
 def _is_folder(path: Path) -> bool:

@@ -26,7 +26,7 @@ Fields = Mapping[str, xr.Variable]
 Chunks = tuple[int, ...]
 
 
-def frame_of(layout: Layout) -> xr.Dataset:
+def template_of(layout: Layout) -> xr.Dataset:
     """Return a dataset with the layout's coordinates and declarations, and no fields yet."""
     coords = {
         axis.name: (axis.name, np.array(axis.values), axis.attrs)
@@ -44,24 +44,24 @@ def frame_of(layout: Layout) -> xr.Dataset:
 
 
 def with_fields(
-    frame: xr.Dataset, layout: Layout, run_dims: Iterable[str], values: np.ndarray
+    template: xr.Dataset, layout: Layout, run_dims: Iterable[str], values: np.ndarray
 ) -> xr.Dataset:
     """Add one variable a field, from `values` of shape `(*run_dims, time, channel, *space)`."""
     dims = (*run_dims, "time", *layout.dims)
     channels = zip(layout.fields, np.moveaxis(values, -1 - len(layout.dims), 0), strict=True)
-    return frame.assign({field.name: (dims, channel, field.attrs) for field, channel in channels})
+    return template.assign({x.name: (dims, channel, x.attrs) for x, channel in channels})
 
 
 @contextmanager
-def filling(
-    path: Path, frame: xr.Dataset, layout: Layout, sizes: Mapping[str, int], dtype: Any
+def open_writer(
+    path: Path, template: xr.Dataset, layout: Layout, sizes: Mapping[str, int], dtype: Any
 ) -> Iterator[tuple[list[Any], Any]]:
     """Write what `with_fields` holds, and yield its empty fields and its attributes to fill.
 
     `sizes` are those of the dimensions before space. `path` is replaced if the block succeeds.
     """
     # The attribute cannot list a name with a space, so that comes back as a plain variable.
-    extra = [str(x) for x in frame.coords if x not in frame.dims and len(str(x).split()) == 1]
+    extra = [str(x) for x in template.coords if x not in template.dims and len(str(x).split()) == 1]
     listed = {"coordinates": " ".join(extra)} if extra else {}
     space = dict(zip(layout.dims, layout.shape, strict=True))
     is_store, dims = has_suffix(path, ZARR), (*sizes, *space)
@@ -69,21 +69,21 @@ def filling(
     blank = np.broadcast_to(np.zeros((), dtype), (*sizes.values(), *layout.shape))
     fields = {x.name: xr.Variable(dims, blank, x.attrs | listed) for x in layout.fields}
     write = _zarr if is_store else _netcdf
-    with replacing(path) as draft, write(draft, frame.reset_coords(), fields, chunks) as group:
+    with replacing(path) as draft, write(draft, template.reset_coords(), fields, chunks) as group:
         yield [group[name] for name in layout.names], group.attrs
 
 
-def open_written(path: Path) -> xr.Dataset:
-    """Open lazily what `filling` wrote."""
+def open_output(path: Path) -> xr.Dataset:
+    """Open lazily what `open_writer` wrote."""
     return xr.open_dataset(path, engine="zarr" if has_suffix(path, ZARR) else None)
 
 
 @contextmanager
-def _zarr(path: Path, frame: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
+def _zarr(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
     """Use version 2 of the format, since version 3 has no standard for consolidated metadata."""
     import zarr
 
-    frame.to_zarr(path, zarr_format=2, consolidated=False)
+    template.to_zarr(path, zarr_format=2, consolidated=False)
     group = zarr.open_group(path, mode="a")
     for name, x in fields.items():
         attrs: dict[str, Any] = x.attrs | {"_ARRAY_DIMENSIONS": list(x.dims)}
@@ -95,15 +95,15 @@ def _zarr(path: Path, frame: xr.Dataset, fields: Fields, chunks: Chunks) -> Iter
 
 
 @contextmanager
-def _netcdf(path: Path, frame: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
-    header, first, frame = io.BytesIO(), next(iter(fields.values())), frame.copy()
+def _netcdf(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
+    header, first, template = io.BytesIO(), next(iter(fields.values())), template.copy()
     sizes, dtype = first.sizes, first.dtype
-    for variable in frame.variables.values():
+    for variable in template.variables.values():
         if variable.dtype.kind == "U":  # netCDF4 can crash on strings in a file that is open twice
             variable.encoding["dtype"] = "S1"
     with h5netcdf.File(header, "w") as file:
-        frame.dump_to_store(xr.backends.H5NetCDFStore(file, mode="w"))
-        file.dimensions.update({dim: n for dim, n in sizes.items() if dim not in frame.dims})
+        template.dump_to_store(xr.backends.H5NetCDFStore(file, mode="w"))
+        file.dimensions.update({dim: n for dim, n in sizes.items() if dim not in template.dims})
         for name, field in fields.items():
             variable = file.create_variable(
                 name, tuple(sizes), dtype, fillvalue=np.nan, chunks=chunks, fletcher32=True
@@ -133,13 +133,14 @@ def _chunks(sizes: Mapping[str, int], space: Mapping[str, int], least: int) -> C
 
 def write_runs(
     path: Path,
-    frame: xr.Dataset,
+    template: xr.Dataset,
     layout: Layout,
     sizes: Mapping[str, int],
     runs: Iterable[np.ndarray],
 ) -> None:
     """Write one run `(time, channel, *space)` at a time."""
-    with filling(path, frame, layout, {**sizes, "time": frame.sizes["time"]}, "f4") as (fields, _):
+    leading = {**sizes, "time": template.sizes["time"]}
+    with open_writer(path, template, layout, leading, "f4") as (fields, _):
         for index, run in zip(np.ndindex(*sizes.values()), runs, strict=True):
             for channel, field in enumerate(fields):
                 field[index] = run[:, channel]

@@ -12,7 +12,7 @@ import xarray as xr
 
 from eddycast.core.errors import ComputationError, InputError
 from eddycast.core.limits import require_memory
-from eddycast.io.writer import frame_of
+from eddycast.io.writer import template_of
 from eddycast.ops.device import keep_freed_memory
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.problems.flow import Flow
@@ -79,7 +79,7 @@ class Simulation:
 
     def frame(self) -> xr.Dataset:
         """Return the coordinates and attributes of the result."""
-        frame, (dim, count) = frame_of(self.layout), next(iter(self.runs.items()))
+        frame, (dim, count) = template_of(self.layout), next(iter(self.runs.items()))
         fixed = {name: low for name, (low, high) in self.ranges.items() if low == high}
         varied = [name for name in self.ranges if name not in fixed]
         drawn = [self._parameters(index) for index in range(count)] if varied else []

@@ -16,7 +16,7 @@ from eddycast.core.schema import Schema
 from eddycast.data.loading import make_windows
 from eddycast.data.roles import read_roles
 from eddycast.data.unused import unused_files, unused_variables
-from eddycast.io.hints import hint
+from eddycast.io.metadata import metadata_of
 from eddycast.io.options import DataOptions
 from eddycast.io.parameters import choose_parameters
 from eddycast.io.reader import Source
@@ -46,12 +46,12 @@ def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any
     fields, holes = _describe_values(everything)
     unused = unused_variables(roles, [*varying, *constant])
     # Meshes and images come with files that only serve others, such as pieces and labels.
-    if first.kind != "images" and not hint(first.dataset, "format"):
+    if first.kind != "images" and not metadata_of(first.dataset, "format"):
         unused = unused_files(source) | unused
     return {
         "kind": "data",
         "fields": fields,
-        "format": hint(first.dataset, "format"),
+        "format": metadata_of(first.dataset, "format"),
         "axes": [dim for dim in first.dims.leading if dim] + list(first.layout.dims),
         **_describe_grid(first.layout),
         **holes,

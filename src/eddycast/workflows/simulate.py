@@ -21,7 +21,7 @@ from eddycast.core.locks import claiming
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
 from eddycast.io.journal import Journal
-from eddycast.io.writer import FORMATS, open_written, with_fields, write_runs
+from eddycast.io.writer import FORMATS, open_output, with_fields, write_runs
 from eddycast.problems import PROBLEMS
 from eddycast.problems.flow import Flow, InitialState
 from eddycast.problems.options import parse_options
@@ -84,7 +84,7 @@ def _simulate(
             return xr.Dataset()
         write_runs(path, simulation.frame(), simulation.layout, simulation.runs, journal.runs())
         journal.remove()
-        return open_written(path)
+        return open_output(path)
 
 
 def _in_memory(simulation: Simulation, world: World, progress: bool) -> xr.Dataset:

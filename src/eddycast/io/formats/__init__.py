@@ -17,7 +17,7 @@ from eddycast.io.formats.headers import require_whole_classic
 from eddycast.io.formats.pdebench import open_pdebench
 from eddycast.io.formats.poseidon import as_poseidon
 from eddycast.io.formats.well import open_well
-from eddycast.io.hints import hint, with_skipped
+from eddycast.io.metadata import metadata_of, with_skipped
 
 BY_SUFFIX: dict[str, Callable[[Path], xr.Dataset]] = {
     ".npy": arrays.open_npy,
@@ -93,7 +93,7 @@ def open_path(path: Path, options: ReadOptions) -> dict[str, xr.Dataset]:
         raise ValueError("no reader knows the file")
     for name, stored in found.items():
         if known := as_gencfd(stored, options.dims) or as_poseidon(stored, options.dims, path):
-            found[name] = with_skipped(known, hint(stored, "skipped") or {})
+            found[name] = with_skipped(known, metadata_of(stored, "skipped") or {})
     return found
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from eddycast.core.limits import require_memory
 from eddycast.io.formats.lazy import lazy_variable, unnamed
-from eddycast.io.hints import with_skipped
+from eddycast.io.metadata import with_skipped
 
 NAMELESS = "field"
 """The variable has this name where a file holds one array and no name."""

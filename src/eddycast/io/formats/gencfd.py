@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 
 from eddycast.io.formats.positional import first_field, with_channels, with_roles
-from eddycast.io.hints import with_hints, with_skipped
+from eddycast.io.metadata import with_metadata, with_skipped
 
 GAS = ("rho", "mx", "my", "E")
 NOZZLE = {"injection_velocity", "mask"}
@@ -29,7 +29,7 @@ def as_gencfd(dataset: xr.Dataset, dims: Sequence[str] | None) -> xr.Dataset | N
     runs = ["sample"] if first.ndim == len(inner) + 2 else ["case", "member"]
     named = with_roles(dataset[list(order)], first, [*runs, "time", *inner], dims)
     if named is None or "channel" not in inner:
-        return named and with_hints(named, format="GenCFD", settled=True)
+        return named and with_metadata(named, format="GenCFD", settled=True)
     channels = GAS if named.sizes["channel"] >= len(GAS) else ("ux", "uy")
     unused = range(len(channels), named.sizes["channel"])
     skipped = {f"data_{index}": "GenCFD does not use this channel" for index in unused}

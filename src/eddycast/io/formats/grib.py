@@ -17,7 +17,7 @@ from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
 from eddycast.io.formats.headers import require_whole_grib
 from eddycast.io.formats.lazy import Key, lazy_variable
-from eddycast.io.hints import with_skipped
+from eddycast.io.metadata import with_skipped
 
 SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2", ".gb2")
 CLOCKS = ("time", "step", "valid_time")

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 import xarray as xr
 
-from eddycast.io.hints import with_skipped
+from eddycast.io.metadata import with_skipped
 
 
 def datasets_in(tree: Mapping[str, xr.Dataset], top: str) -> dict[str, xr.Dataset]:

@@ -16,7 +16,7 @@ from eddycast.io.formats import cf
 from eddycast.io.formats.arrays import idle_axes, not_real, short_names
 from eddycast.io.formats.headers import require_filled, require_sane_shape
 from eddycast.io.formats.lazy import lazy_variable, unnamed
-from eddycast.io.hints import with_skipped
+from eddycast.io.metadata import with_skipped
 
 BOOKKEEPING = {"CLASS", "NAME", "DIMENSION_LABELS", "DIMENSION_LIST", "REFERENCE_LIST"}
 # NetCDF stores a dimension that has no coordinate as a scale with this name.

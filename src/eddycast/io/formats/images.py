@@ -15,7 +15,7 @@ from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from eddycast.core.errors import InputError, reading
 from eddycast.core.limits import require_memory
-from eddycast.io.hints import with_hints
+from eddycast.io.metadata import with_metadata
 
 # Pillow knows more, and hands some of them to other programs.
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
@@ -41,7 +41,7 @@ def as_dataset(images: np.ndarray) -> xr.Dataset:
     """Label `images` of shape `(sample, channel, y, x)`, with values from 0 to 255."""
     names = ("gray",) if images.shape[1] == 1 else ("red", "green", "blue")
     fields = {name: (("sample", "y", "x"), images[:, i]) for i, name in enumerate(names)}
-    return with_hints(xr.Dataset(fields, attrs={"sample_kind": "images"}), format="images")
+    return with_metadata(xr.Dataset(fields, attrs={"sample_kind": "images"}), format="images")
 
 
 def open_batch(path: Path) -> xr.Dataset:
@@ -80,7 +80,7 @@ def open_pictures(paths: Sequence[Path], size: Sequence[int] | None) -> xr.Datas
                     require_memory(needed, "this set of images", "lower --grid")
     if all(picture.itemsize > 1 for picture in pictures):
         field = ("sample", "y", "x"), np.concatenate(pictures)
-        return with_hints(xr.Dataset({"gray": field}), format="images")
+        return with_metadata(xr.Dataset({"gray": field}), format="images")
     if any(picture.itemsize > 2 for picture in pictures):
         raise InputError(f"{paths[0].parent} has both 8-bit and 32-bit images; name one kind")
     pictures = [x if x.itemsize == 1 else (x / 257).round().astype(np.uint8) for x in pictures]

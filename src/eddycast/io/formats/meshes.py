@@ -15,7 +15,7 @@ from eddycast.io.formats import snapshots as vtk
 from eddycast.io.formats.foam import foam_snapshots
 from eddycast.io.formats.resampling import Resampler, resampler_for
 from eddycast.io.formats.snapshots import ENSIGHT_SUFFIXES, VTK_SUFFIXES, Snapshot
-from eddycast.io.hints import with_hints, with_skipped
+from eddycast.io.metadata import with_metadata, with_skipped
 
 MESH_SUFFIXES = (*VTK_SUFFIXES, ".pvd", ".series", ".foam", *ENSIGHT_SUFFIXES)
 """These mesh files are taken from a folder."""
@@ -37,7 +37,7 @@ def open_mesh(path: Path, sizes: Sequence[int] | None) -> xr.Dataset:
         kind, snapshots = "VTK", vtk.vtk_snapshots(path)
     silence = pyvista.VtkErrorCatcher(send_to_logging=False)
     with pyvista.vtk_verbosity("off"), silence, closing(snapshots):
-        return with_hints(_gridded(snapshots, sizes), format=kind, settled=True)
+        return with_metadata(_gridded(snapshots, sizes), format=kind, settled=True)
 
 
 def _gridded(snapshots: Iterable[Snapshot], sizes: Sequence[int] | None) -> xr.Dataset:
@@ -87,7 +87,7 @@ def _gridded(snapshots: Iterable[Snapshot], sizes: Sequence[int] | None) -> xr.D
         if dim not in fields
     }
     dataset = with_skipped(xr.Dataset(fields, coords | {"time": list(frames)}), skipped)
-    return with_hints(dataset, fields=usual if usual != list(fields) else None)
+    return with_metadata(dataset, fields=usual if usual != list(fields) else None)
 
 
 def _stacked(frames: Sequence[np.ndarray | None]) -> np.ndarray:

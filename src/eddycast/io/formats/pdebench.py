@@ -9,7 +9,7 @@ import xarray as xr
 
 from eddycast.io.formats.hdf5 import Hdf5, attributes
 from eddycast.io.formats.lazy import joined
-from eddycast.io.hints import with_hints, with_skipped
+from eddycast.io.metadata import with_metadata, with_skipped
 
 GAS = ("density", "pressure", "Vx", "Vy", "Vz")
 INCOMPRESSIBLE = ("velocity", "particles", "force", "t")
@@ -36,7 +36,7 @@ def open_pdebench(file: Hdf5) -> xr.Dataset | None:
     dataset, used = found
     numbers = {k: x for k, x in attributes(root).items() if isinstance(x, np.number)}
     numbers.pop(LAST_FRAME, None)
-    dataset = with_skipped(with_hints(dataset, format="PDEBench"), file.skipped(set(used)))
+    dataset = with_skipped(with_metadata(dataset, format="PDEBench"), file.skipped(set(used)))
     return dataset.assign_attrs(numbers, parameters=", ".join(numbers))
 
 
@@ -65,7 +65,7 @@ def _with_coordinates(file: Hdf5) -> Found:
     if frames == 1 and _fits(root.get("nu"), {"sample": runs, **_lengths(coords)}):
         solution = file.variable(first, dims).isel(time=0)  # Darcy flow is steady
         fields = {"tensor": solution, "nu": file.variable(root["nu"], ["sample", *coords])}
-        dataset = with_hints(xr.Dataset(fields, coords), fields=["tensor"], inputs=["nu"])
+        dataset = with_metadata(xr.Dataset(fields, coords), fields=["tensor"], inputs=["nu"])
         return dataset, [*used, *fields]
     # The time coordinate has one entry too many.
     if not any(_fits(root.get("t-coordinate"), {"time": n}) for n in (frames, frames + 1)):

@@ -7,7 +7,7 @@ import xarray as xr
 
 from eddycast.io import axes
 from eddycast.io.axes import RUN_NAMES
-from eddycast.io.hints import with_hints
+from eddycast.io.metadata import with_metadata
 
 KNOWN_NAMES = RUN_NAMES.union(axes.TIME_NAMES, axes.CHANNEL_NAMES, *axes.SPACE_NAMES)
 NAMES_OF_ROLES = {
@@ -66,4 +66,4 @@ def holds(variable: xr.Variable | xr.DataArray, values: np.ndarray) -> bool:
 
 def with_channels(dataset: xr.Dataset, name: str, channels: Sequence[str], kind: str) -> xr.Dataset:
     fields = {x: dataset.variables[name].isel(channel=index) for index, x in enumerate(channels)}
-    return with_hints(dataset.drop_vars(name).assign(fields), format=kind, settled=True)
+    return with_metadata(dataset.drop_vars(name).assign(fields), format=kind, settled=True)

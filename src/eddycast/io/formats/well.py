@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.io.formats.hdf5 import Hdf5, text_of
-from eddycast.io.hints import with_hints, with_skipped
+from eddycast.io.metadata import with_metadata, with_skipped
 
 
 def open_well(file: Hdf5) -> xr.Dataset | None:
@@ -45,7 +45,7 @@ def open_well(file: Hdf5) -> xr.Dataset | None:
         f"scalars/{x}": "it varies in time" for x in root.get("scalars", ()) if x not in scalars
     }
     dataset = xr.Dataset(fields | scalars, coords, {"parameters": ", ".join(scalars)})
-    return with_hints(
+    return with_metadata(
         with_skipped(dataset, file.skipped(used) | timed),
         format="The Well",
         fields=[name for name, field in fields.items() if "time" in field.dims],

@@ -7,33 +7,33 @@ import xarray as xr
 
 from eddycast.core.options import split_commas
 
-ATTRIBUTE = "eddycast_hints"
+ATTRIBUTE = "eddycast_metadata"
 STORED = {key: f"eddycast_{key}" for key in ("fields", "inputs", "static", "settled")}
 """`open` hands these on, each as an attribute that lists variables."""
 
 
-def with_hints(dataset: xr.Dataset, **hints: Any) -> xr.Dataset:
+def with_metadata(dataset: xr.Dataset, **metadata: Any) -> xr.Dataset:
     """Record what the format knows.
 
     `format` names the format, and `fields`, `inputs` and `static` are defaults. With `settled`,
     the dimensions need no `--dims`.
     """
-    return dataset.assign_attrs({ATTRIBUTE: _hints(dataset) | hints})
+    return dataset.assign_attrs({ATTRIBUTE: _metadata(dataset) | metadata})
 
 
 def with_skipped(dataset: xr.Dataset, reasons: Mapping[str, str]) -> xr.Dataset:
     """Add to the record of what a reader has left out and why, which `inspect` shows."""
-    earlier = hint(dataset, "skipped") or {}
-    return with_hints(dataset, skipped=earlier | dict(reasons)) if reasons else dataset
+    earlier = metadata_of(dataset, "skipped") or {}
+    return with_metadata(dataset, skipped=earlier | dict(reasons)) if reasons else dataset
 
 
-def hint(dataset: xr.Dataset, key: str) -> Any:
-    hints = _hints(dataset)
-    if key in hints or STORED.get(key) not in dataset.attrs:
-        return hints.get(key)
+def metadata_of(dataset: xr.Dataset, key: str) -> Any:
+    metadata = _metadata(dataset)
+    if key in metadata or STORED.get(key) not in dataset.attrs:
+        return metadata.get(key)
     return [name for name in split_commas(str(dataset.attrs[STORED[key]])) if name in dataset]
 
 
-def _hints(dataset: xr.Dataset) -> dict[str, Any]:
+def _metadata(dataset: xr.Dataset) -> dict[str, Any]:
     found = dataset.attrs.get(ATTRIBUTE)
     return found if isinstance(found, dict) else {}
