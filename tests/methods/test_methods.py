@@ -199,6 +199,20 @@ def test_the_one_step_loss_tells_streaks_of_two_directions_apart():
     assert spectral_term(falling) > 0.5
 
 
+@pytest.mark.parametrize("shape", [(2,), (1, 8)])
+def test_a_rare_outcome_pulls_on_the_one_step_mean_as_often_as_it_occurs(shape):
+    # One outcome in five lies at 2 and the others at -0.5, so the mean is 0 and the median is not.
+    target = per_sample(torch.tensor([2, -0.5, -0.5, -0.5, -0.5]), torch.empty(5, *shape))
+    mean = torch.zeros(10, *shape, requires_grad=True)
+
+    def net(x, tau, condition):
+        return torch.cat([mean, -mean], 1)  # the members stay put
+
+    method = OneStep(centring_weight=0)
+    method.loss(net, target.expand(5, *shape), Condition(), np.random.default_rng(0)).backward()
+    assert abs(mean.grad.sum()) < 1e-3 * mean.grad.abs().sum()
+
+
 @pytest.mark.parametrize("shape", [(6, 3), (6, 2, 8)])
 @pytest.mark.parametrize("name", METHODS)
 def test_a_loss_is_a_plain_mean_over_samples(name, shape):

@@ -13,6 +13,8 @@ from eddycast.ops.noise import Randomness, normal
 
 # Below this energy, in scaled units, a shell counts as empty.
 LEAST_ENERGY = 1e-9
+# In scaled units. It bounds the weight of the mean's error where two members happen to agree.
+LEAST_SPREAD = 0.1
 
 
 class OneStep(Method):
@@ -45,15 +47,19 @@ class OneStep(Method):
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
         members, means = self.draw(net, noise, both)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
-        squares = both.cell_mean((means - torch.cat([truth, truth])).square())
+        squares = both.cell_mean((means - torch.cat([truth, truth])).square()).view(2, -1)
+        # This is the rms error where the spread matches it. The sample's own root would be least
+        # at the median, and would make rare outcomes rarer; the spread does not see the outcome.
+        variance = condition.cell_mean((pair[0] - pair[1]).detach().square()) / 2
+        spread = (variance + LEAST_SPREAD**2).sqrt()
+        loss = self.mean_weight * (squares / spread + spread).mean() / 2
         # The product of two independent departures estimates the square of their mean.
-        loss = self.centring_weight * condition.average(torch.mul(*(members - means).chunk(2)))
-        if target.ndim == 2:
-            # On points, the energy score sees how coordinates go together. The root of so few
-            # squares would be least at their median, so the mean's error stays squared.
-            energy = (pair - truth).norm(dim=2).mean() - (pair[0] - pair[1]).norm(dim=1).mean() / 2
-            return loss + self.mean_weight * squares.mean() / 2 + energy
-        loss = loss + self.mean_weight * (squares + LEAST_ENERGY).sqrt().mean()
+        loss = loss + self.centring_weight * condition.average(
+            torch.mul(*(members - means).chunk(2))
+        )
+        if target.ndim == 2:  # on points, the energy score sees how coordinates go together
+            within = (pair[0] - pair[1]).norm(dim=1).mean()
+            return loss + (pair - truth).norm(dim=2).mean() - within / 2
         loss = loss + condition.average(fair_crps(pair, truth[None]))
         if self.spectral_weight:
             # By shell alone, the generator would put its energy into streaks of one direction.
