@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from eddycast.workflows.demo import demo
     from eddycast.workflows.diagnose import diagnose
     from eddycast.workflows.evaluate import evaluate
+    from eddycast.workflows.export import export
     from eddycast.workflows.inspect import inspect
     from eddycast.workflows.open import open
     from eddycast.workflows.report import figures, report
@@ -27,6 +28,7 @@ __all__ = [
     "demo",
     "diagnose",
     "evaluate",
+    "export",
     "figures",
     "inspect",
     "load",

@@ -24,7 +24,7 @@ from eddycast.inference.keywords import SampleKeywords
 from eddycast.io.options import DataOptions
 from eddycast.solvers.options import SimulateOptions
 from eddycast.training.keywords import TrainKeywords
-from eddycast.workflows.options import DemoOptions, DiagnoseOptions, ReportOptions
+from eddycast.workflows.options import DemoOptions, DiagnoseOptions, ExportOptions, ReportOptions
 
 Given = dict[str, Any]
 Output = Annotated[Path, Option("--output", "-o", help="Write the result to this file.")]
@@ -126,6 +126,18 @@ def sample(
     """Draw an ensemble for each initial state."""
     eddycast.sample(model, inputs or None, output=output, **options).close()
     _tell_once(options, f"wrote {output}")
+
+
+@app.command()
+@with_flags(ExportOptions, "force")
+def export(
+    options: Given,
+    model: Annotated[Path, Argument(help="Export the model in this file.")],
+    output: Output,
+) -> None:
+    """Write one step of a model as an ONNX file, in physical units."""
+    eddycast.export(model, output=output, **options)
+    _tell(f"wrote {output}")
 
 
 @app.command()

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-import torch
 from torch import Tensor
 
 
@@ -31,9 +30,6 @@ class Condition:
 
     def __getitem__(self, members: Tensor) -> Self:
         return self.map(lambda x: x[members])
-
-    def to(self, device: torch.device) -> Self:
-        return self.map(lambda x: x.to(device))
 
     def masked(self, values: Tensor) -> Tensor:
         """Return `values` with zeros in the empty cells."""

@@ -1,16 +1,16 @@
 """Small changes that make fields `(batch, channel, *space)` obey a physical law exactly."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 
+from eddycast.ops.device import cached_table
 from eddycast.ops.fourier import half_wavenumbers
 
 
 def without_divergence(vector: Tensor, lengths: Sequence[float]) -> Tensor:
-    """The nearest field with no spectral divergence, in a periodic box of these `lengths`.
+    """Return the nearest field with no spectral divergence, in a periodic box of these `lengths`.
 
     Components are in the order of the axes. Nyquist modes have no derivative, and are dropped.
     """
@@ -21,7 +21,7 @@ def without_divergence(vector: Tensor, lengths: Sequence[float]) -> Tensor:
     return torch.fft.irfftn(torch.view_as_complex(modes.contiguous()), space, dim=dims)
 
 
-@lru_cache(maxsize=4)
+@cached_table
 def _directions(
     space: tuple[int, ...], lengths: tuple[float, ...], device: torch.device, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:

@@ -50,7 +50,6 @@ class Share:
     """This is the generator of the whole batch, which has `size` rows."""
     rows: range
     size: int
-    pool: object = None
 
 
 Randomness = np.random.Generator | Share

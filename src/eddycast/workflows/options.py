@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from eddycast.core.hardware import Hardware
-from eddycast.core.options import Seed
+from eddycast.core.options import Options, Seed
 from eddycast.core.read_options import ReadOptions
 from eddycast.evaluation.options import ScoringOptions
 from eddycast.training.keywords import Budget
@@ -19,6 +19,13 @@ class DemoOptions(Budget, Hardware):
     members: int = 64
     """Each ensemble has this many members."""
     seed: Seed = 0
+
+
+class ExportOptions(Options):
+    sampler: str | None = None
+    """Integrate with `euler`, `ab2`, `midpoint`, `heun` or `rk4`, in place of the model's own."""
+    steps: int | None = Field(None, ge=1)
+    """The sampler takes this many steps, in place of the model's own number."""
 
 
 class ReportOptions(ScoringOptions):
