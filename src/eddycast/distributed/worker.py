@@ -8,6 +8,7 @@ import threading
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 from torch.distributed import FileStore
 
@@ -22,7 +23,7 @@ def main(folder: Path, rank: int, leader_pid: int) -> None:
     watcher = threading.Thread(target=_exit_with_leader, args=[folder, leader_pid], daemon=True)
     watcher.start()
     watcher.join(0.05)  # a leader that was killed meanwhile has left nothing to open
-    store = FileStore(str(folder / "store"))
+    store: Any = FileStore(str(folder / "store"))  # its stubs wrongly refuse bytes
     os.dup2(2, 1)  # standard output is kept for the leader's results
     warnings.simplefilter("ignore", InputWarning)  # the leader gives them
     try:

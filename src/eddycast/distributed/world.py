@@ -5,7 +5,7 @@ Every worker makes the same calls in the same order. A world of one needs no pro
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -55,8 +55,9 @@ class World:
 
         Without `sync`, gradients only accumulate, and the next pass with it averages them all.
         """
-        accumulates = isinstance(module, DistributedDataParallel) and not sync
-        with detect_lost_worker(), module.no_sync() if accumulates else nullcontext():
+        with detect_lost_worker(), ExitStack() as stack:
+            if isinstance(module, DistributedDataParallel) and not sync:
+                stack.enter_context(module.no_sync())
             yield
 
     def all_reduce_sum(self, values: Tensor) -> Tensor:
