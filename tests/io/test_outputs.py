@@ -68,7 +68,7 @@ def test_an_ensemble_records_its_warnings_without_folders(files, model, tmp_path
     said = [str(x.message) for x in given if x.category is ec.InputWarning]
     assert str(source) in said[1]
     assert drawn.attrs["warnings"].splitlines() == [
-        said[0],
+        said[0].replace("resume=True", "--resume"),
         said[1].replace(str(source), "seen.nc"),
     ]
     with warnings.catch_warnings(action="ignore"):
@@ -226,7 +226,7 @@ def test_resuming_a_finished_run_leaves_its_model(tmp_path, data, options):
         job(data + 1)
     assert os.path.samestat(path.stat(), written)
     assert job(data, steps=3, force=True).training["steps"] == 3
-    assert os.listdir(tmp_path) == [path.name]
+    assert sorted(os.listdir(tmp_path)) == [path.name, f"{path.name}.log.csv"]
 
 
 def test_the_solvers_and_figures_load_with_nowhere_to_keep_a_cache(tmp_path):
