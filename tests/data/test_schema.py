@@ -76,7 +76,7 @@ def test_parameters_static_fields_and_history_reach_the_network():
     raised = model.sample(test.drop_vars("rate"), members=1, parameters="rate=1")
     assert float((raised - drawn).u.mean()) == pytest.approx(1 - rate[180:].mean(), abs=0.25)
     for lacking, message in (
-        ("rate", "--parameters rate=VALUE"),
+        ("rate", 'parameters="rate=VALUE"'),
         ("terrain", "static field terrain"),
     ):
         with pytest.raises(ec.InputError, match=message):
@@ -117,7 +117,7 @@ def test_downscaling_from_another_file(tmp_path):
     assert drawn.u.shape == (6, 4, 1, 8, 12)
     assert drawn.valid_time.values[:, 0].tolist() == list(range(24, 30))
     assert ec.evaluate(drawn, fine)["mean"]["rmse"] < 0.15
-    with pytest.raises(ec.InputError, match="--rollout needs"):
+    with pytest.raises(ec.InputError, match="`rollout` needs"):
         model.sample(coarse, rollout=2)
 
 

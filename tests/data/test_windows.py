@@ -96,7 +96,7 @@ def test_frames_are_picked_as_in_python(text, frames):
 
 @pytest.mark.parametrize("text", ["10", "-11", "5:5", "a", "", "::0"])
 def test_a_choice_of_no_frame_is_refused(text):
-    with pytest.raises(ec.InputError, match="--start"):
+    with pytest.raises(ec.InputError, match="start"):
         pick_frames(text, 10, "--start")
 
 
@@ -135,7 +135,7 @@ def test_quality_flags_are_fields_only_if_named(channels):
 
 
 def test_a_short_first_axis_may_be_channels():
-    with pytest.raises(ec.InputError, match=r"time,z,y,x.*--dims channel,z,y,x"):
+    with pytest.raises(ec.InputError, match=r'time,z,y,x.*dims="channel,z,y,x"'):
         read(np.zeros((4, 10, 10, 10)))
 
 

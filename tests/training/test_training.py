@@ -42,7 +42,7 @@ def test_resuming_changes_nothing(files, tmp_path, signal_at, stop, steps, numbe
     with pytest.raises(Stopped, match=f"step {stop}"):
         ec.train(data, steps=steps, output=output, **TINY)
     for arguments, message in [
-        ({"data": data}, "pass --resume"),
+        ({"data": data}, "pass resume=True"),
         ({"data": data, "resume": True, "seed": 1}, "had seed=0"),
         ({"data": files / "test.nc", "resume": True}, "other data"),
     ]:
@@ -103,7 +103,7 @@ def test_an_overfitted_run_ships_its_best_weights():
 def test_every_epoch_visits_every_pair_once():
     pairs = load_windows([trajectory(13)], DataOptions())
     seen = torch.cat(
-        [training_batch(pairs, 4, 0, step, range(4)).given.fields for step in range(6)]
+        [training_batch(pairs, 4, 0, range(4), step).states.value for step in range(6)]
     )
     assert len(seen[:12].unique(dim=0)) == len(seen[12:].unique(dim=0)) == 12
     assert not seen[:12].equal(seen[12:])
@@ -190,7 +190,8 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_network(tmp_path, run):
         ec.evaluate(x.sample(runs(8, 2), members=4), runs(8, 2), details=False) for x in models
     )
     assert tuned["mean"]["crps"] < 0.6 * fresh["mean"]["crps"]
-    with pytest.raises(ec.InputError, match="keeps that model's method and network"):
-        ec.train(few, start_from=base, steps=1, method="uvit")
+    for change in ({"method": "diffusion"}, {"network": {"blocks": 2}}):
+        with pytest.raises(ec.InputError, match="keeps that model's method and network"):
+            ec.train(few, start_from=base, steps=1, **change)
     with pytest.raises(ec.InputError, match=r"does not fit the model.*its grid is .*x 6"):
         ec.train(few.isel(x=slice(6)), start_from=base, steps=1)

@@ -32,7 +32,7 @@ def test_laws_are_never_assumed_but_can_be_asked_for():
         v=lambda x: x.u**2
     )
     assert divergence(quick(data, periodic="y,x").sample(data)) > 0.1
-    with pytest.warns(ec.InputWarning, match="breaks --divergence-free u,v; the samples will"):
+    with pytest.warns(ec.InputWarning, match='breaks divergence_free="u,v"; the samples'):
         drawn = quick(data, periodic="y,x", divergence_free="u,v").sample(data)
     assert divergence(drawn) < 1e-5
     with pytest.raises(ec.InputError, match="periodic on every axis"):
@@ -42,7 +42,7 @@ def test_laws_are_never_assumed_but_can_be_asked_for():
 def test_a_declared_law_that_the_data_breaks_is_dropped(files):
     data = xr.load_dataset(files / "train.nc")
     data["ux"].values += data.time.values[:, None, None]
-    with pytest.warns(ec.InputWarning, match="breaks --conserved.*not enforced"):
+    with pytest.warns(ec.InputWarning, match="breaks `?conserved.*not enforced"):
         assert not quick(data).model.layout.conserved
 
 

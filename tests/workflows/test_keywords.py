@@ -5,6 +5,7 @@ import pickle
 import re
 
 import pytest
+import torch
 import typer
 from helpers import trajectory
 
@@ -49,6 +50,16 @@ def test_the_defaults_in_a_signature_are_those_that_apply():
 def test_a_misspelt_keyword_gets_the_nearest():
     with pytest.raises(ec.InputError, match="did you mean 'history'"):
         ec.open(trajectory(), histroy=2)
+
+
+def test_a_model_with_its_own_network_is_loaded_and_sampled_by_keyword(tmp_path):
+    def build(in_channels, out_channels):
+        return torch.nn.Conv2d(in_channels, out_channels, 1)
+
+    data, path = trajectory(), tmp_path / "m.safetensors"
+    drawn = ec.train(data, network=build, steps=1, calibrate=False, output=path).sample(data)
+    assert ec.load(path, network=build).sample(data).u.equals(drawn.u)
+    assert ec.sample(path, data, network=build).u.equals(drawn.u)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def step_costs(pairs: TrainingWindows, options: TrainOptions, pace: TrainOptions
     """Time a step of `options`, and of its frozen predictor if it has one, in steps of `pace`."""
     length = {"steps": WARMUP_ROUNDS + ROUNDS, "planned_steps": None}
     runs = [Trainer(pairs, each.model_copy(update=length)) for each in (pace, options)]
-    runs += filter(None, [runs[1].prior])
+    runs += filter(None, [runs[1].predictor])
     rounds = [[_step_seconds(run) for run in runs] for _ in range(WARMUP_ROUNDS + ROUNDS)]
     ratios = [[seconds / times[0] for seconds in times[1:]] for times in rounds[WARMUP_ROUNDS:]]
     return [statistics.median(column) for column in zip(*ratios, strict=True)]

@@ -9,7 +9,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from eddycast.training.options import Schedule, TrainOptions
+from eddycast.training.keywords import Schedule
+from eddycast.training.options import TrainOptions
 
 WARMUP_STEPS = 20
 # The level part is the first of this many. A twentieth of the way in, a cosine is still at 0.994.

@@ -16,7 +16,7 @@ from eddycast.ops.device import pick_dtype
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
 from eddycast.training.normalization import fit_scaling, sample_of
 from eddycast.training.options import TrainOptions
-from eddycast.training.transfer import scaling_from
+from eddycast.training.transfer import KEEPS_MODEL, scaling_from
 from eddycast.transforms.constraints import Balances
 
 # Current, EMA and kept weights and two moments, each also in the last good state; a gradient.
@@ -49,7 +49,7 @@ def _built(
     builder = getattr(options.network, "builder", None)
     base = StoredModel.read(options.start_from).build(builder) if options.start_from else None
     if base and base.options != ModelOptions(method=options.method, network=options.network):
-        raise InputError("--from keeps that model's method and network; leave those out")
+        raise InputError(KEEPS_MODEL)
     schema = windows.schema
     scaling = scaling_from(base, schema) if base else fit_scaling(windows, validation, linear)
     if builder is None:

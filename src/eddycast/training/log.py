@@ -72,7 +72,7 @@ class TrainingLog:
             return []
         plan, found = trainer.accumulation, []
         noise = partial(normal, keyed_rng(plan.seed, Stream.CALIBRATION), device=model.device)
-        picks = trainer.validation.spread_out(SCORED_WINDOWS)
+        picks = np.resize(trainer.validation.spread_out(SCORED_WINDOWS), SCORED_WINDOWS)
         for part in np.split(picks, range(plan.micro_size, len(picks), plan.micro_size)):
             batch = WindowDataset(trainer.validation).batch(part).to(model.device)
             members = [model.step(batch, noise).state for _ in range(2)]

@@ -13,7 +13,6 @@ from eddycast.methods import Method
 from eddycast.model.options import ModelOptions, method_name
 from eddycast.networks import Architecture
 from eddycast.training.keywords import DEFAULT_MINUTES, TrainKeywords
-from eddycast.training.keywords import Schedule as Schedule
 from eddycast.training.presets import with_paper_settings, with_unconditional_settings
 
 PLACEMENT = HARDWARE | {"accumulate", "memory", "scratch", "log"}

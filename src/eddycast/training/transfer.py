@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from eddycast.core.errors import InputError
-from eddycast.core.options import merged
+from eddycast.core.options import merged, name_in
 from eddycast.core.schema import Schema
 from eddycast.model.model import Model
 from eddycast.model.stored import StoredModel
@@ -13,6 +13,7 @@ from eddycast.transforms.scaling import Scaling
 
 # The peak rates, as a share of the first run's. At the full rates it would forget what it knows.
 RATE_SHARE = 0.25
+KEEPS_MODEL = "--from keeps that model's method and network; leave those out"
 
 
 def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,6 +31,9 @@ def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, A
         "max_lead": first.get("max_lead"),
     }
     own = base.options.model_dump() | rates | {"batch_size": first["batch_size"]}
+    for kind in ("method", "network"):
+        if name_in(given.get(kind)) not in (None, own[kind]["name"]):
+            raise InputError(KEEPS_MODEL)
     return merged(own | learned, given)
 
 

@@ -30,7 +30,10 @@ class Scaling(nn.Module):
         def normalization(*shape: int) -> Normalization:
             return Normalization(torch.zeros(shape), torch.zeros(shape))
 
-        each, linear = torch.zeros(outputs, *cell), None
+        def each() -> Tensor:  # buffers that shared a tensor would be loaded over one another
+            return torch.zeros(outputs, *cell)
+
+        linear = None
         if (patterns := stored.get("scaling.targets.linear.patterns")) is not None:
             linear = LinearForecast(
                 schema.sources,
@@ -38,14 +41,14 @@ class Scaling(nn.Module):
                 patterns=torch.zeros(len(patterns), schema.state_count, *space),
                 responses=torch.zeros(len(patterns), outputs, *space),
                 offset=torch.zeros(outputs, *space),
-                carry=each,
+                carry=each(),
             )
         has_residual = "scaling.targets.residual.carry" in stored
         return cls(
             normalization(len(schema.given), *cell),
             Chain(logarithm=Logarithm(torch.zeros(scalars)), normalization=normalization(scalars)),
             Chain(
-                residual=Residual(schema.sources, each, each) if has_residual else None,
+                residual=Residual(schema.sources, each(), each()) if has_residual else None,
                 linear=linear,
                 normalization=normalization(outputs, *(space if linear else cell)),
             ),
