@@ -27,6 +27,7 @@ SMALL = {
     "demo": {"size": 16, "samples": 16, "cases": 1, "members": 2, "steps": 1},
     "compare": {"budget": {"steps": 1}, "train": TINY | {"calibrate": False}},
     "sample": {},
+    "export": {"steps": 1},
 }
 
 

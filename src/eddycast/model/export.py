@@ -63,7 +63,8 @@ def export_step(model: Model, path: Path, sampler: str | None, steps: int | None
         )
     step = Step(model, scheme, steps).eval()
     program = _traced(step)
-    if isinstance(program.model.graph.inputs[0].shape[0], int):
+    shape = program.model.graph.inputs[0].shape
+    if shape is not None and shape.is_static(0):
         raise InputError("the network fixes its batch size; use x.shape[0] there, and not len(x)")
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
