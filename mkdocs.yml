@@ -38,6 +38,7 @@ nav:
       - Use your own files: own-data.md
       - Leave a job running: long-runs.md
       - Use several devices: clusters.md
+      - Use your own network: own-network.md
       - Export to ONNX: export.md
       - Read a report: reports.md
       - Compare methods: studies.md
