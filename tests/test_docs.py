@@ -49,7 +49,7 @@ def in_miniature(name):
         options |= SMALL[name]
         if name == "report":
             options["fields"] = [next(iter(ec.inspect(arguments[1])["fields"]))]
-        if name == "train" and not options.get("start_from"):
+        if name == "train" and not (options.get("start_from") or callable(options.get("network"))):
             options = merged(options, TINY)
         return call(*arguments, **options | ({"force": True} if options.get("output") else {}))
 
