@@ -36,7 +36,7 @@ class Bench:
 
     def tests(self):
         """The tests take the best device present."""
-        only = ["tests/test_sampling.py"] if self.tiny else []
+        only = ["tests/inference/test_sampling.py"] if self.tiny else []
         subprocess.run([sys.executable, "-m", "pytest", "-q", *only], cwd=ROOT, check=False)
 
     def agreement(self):
@@ -82,9 +82,7 @@ class Bench:
                 rows.append(
                     [name, str(changes or ""), *self._training(self._trainer(name, changes))]
                 )
-        print_table(
-            ["Network", "Options", "TrainingWindows / s", "Share of peak", "Peak (GiB)"], rows
-        )
+        print_table(["Network", "Options", "Pairs / s", "Share of peak", "Peak (GiB)"], rows)
         rows, members = [], self._few(1000)
         start = ec.simulate("shear-layer", samples=1, size=self.size, seed=1, progress=False)
         for name in NETWORKS:
@@ -103,7 +101,7 @@ class Bench:
                 trainer = self._trainer(name, {})
                 trainer.model.network.compile(mode=mode)
                 rows.append([name, mode, *self._training(trainer)])
-        print_table(["Network", "Mode", "TrainingWindows / s", "Share of peak", "Peak (GiB)"], rows)
+        print_table(["Network", "Mode", "Pairs / s", "Share of peak", "Peak (GiB)"], rows)
 
     def profile(self):
         for name in NETWORKS:

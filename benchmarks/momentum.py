@@ -15,6 +15,7 @@ from reflow import cell, rows_of, value
 import eddycast as ec
 from eddycast.integrators import SAMPLERS, integrate
 from eddycast.io.samples import contact_sheet
+from eddycast.ops.compensated import Compensated
 from eddycast.ops.condition import Condition
 
 ANGLES = np.arange(8) * np.pi / 4
@@ -38,8 +39,11 @@ def ring_row(label, points):
 @torch.no_grad()
 def paths(model, count):
     """The forward chain's anchors and the sampler's steps, each `(point, path, 2)`, as scaled."""
-    method, scaling, rng = model.options.method, model.scaling, np.random.default_rng(0)
-    data = (ring_points(count, 2) - scaling.target_mean.numpy()) / scaling.target_scale.numpy()
+    method, rng = model.options.method, np.random.default_rng(0)
+    normalization = model.scaling.targets.normalization
+    data = (
+        normalization.anomaly(Compensated.of(ring_points(count, 2))) / normalization.scale
+    ).numpy()
     draws = np.concatenate([data[None], rng.normal(size=(method.anchors, count, 2))])
     forward = np.tensordot(method.chain.anchors, draws, 1)
     backward = [torch.tensor(forward[-1], dtype=torch.float32)]

@@ -248,9 +248,9 @@ def training_pairs():
         row |= {key: record.get(key) for key in ("training_pairs", "kept_step")}
         row["model"] = row["model"].partition(" pairs")[0]
     show(
-        "TrainingWindows",
+        "Pairs",
         rows,
-        {"": "model", "TrainingWindows": "training_pairs", "Best step": "kept_step"},
+        {"": "model", "Pairs": "training_pairs", "Best step": "kept_step"},
     )
 
 
