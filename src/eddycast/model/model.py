@@ -84,6 +84,7 @@ class Model(nn.Module):
         if self.options.network.channels_last:
             use_channels_last(self)
 
+    @full_float32()
     def step(
         self,
         batch: Batch,
@@ -98,11 +99,8 @@ class Model(nn.Module):
         method = self.options.method
         draw = partial(noise or partial(torch.randn, device=self.device), self._shape(batch))
         sampler = sampler or SAMPLERS.get(method.sampler or "")
-        with full_float32():
-            net, condition = partial(self._call, self.network), self._condition(batch)
-            drawn = method.sample(
-                net, draw(), condition, sampler, steps or method.sampler_steps, draw
-            )
+        net, condition = partial(self._call, self.network), self._condition(batch)
+        drawn = method.sample(net, draw(), condition, sampler, steps or method.sampler_steps, draw)
         mean = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
         state = self.decode(drawn.x + (self.spread - 1) * (drawn.x - mean), batch)
         calls = drawn.member_calls + (self.predictor is not None)

@@ -3,9 +3,9 @@
 import ctypes
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache, wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -70,13 +70,14 @@ def cached_table(function: Callable[..., Table]) -> Callable[..., Table]:
 
 @contextmanager
 def full_float32() -> Iterator[None]:
-    """Keep cuDNN from rounding float32 to TF32, which would change members between devices."""
-    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
-    try:
+    """Keep a GPU from rounding float32 to TF32, which would change members between devices."""
+    cudnn: Any = torch.backends.cudnn
+    backends = cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul
+    with ExitStack() as stack:
+        for backend in backends:
+            stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+            backend.fp32_precision = "ieee"
         yield
-    finally:
-        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]
 
 
 def use_channels_last(module: nn.Module) -> None:

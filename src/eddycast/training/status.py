@@ -70,4 +70,6 @@ class State:
                 weight = weights[name]
                 # Fused optimisers need their state in the memory format of the weight.
                 state = torch.empty_like(weight).copy_(saved) if saved.ndim else saved.clone()
-                owners[weight].state[weight][key] = state.to(weight.device)
+                # Unless it is fused, an optimiser reads its count of steps on the host.
+                on_host = key == "step" and not owners[weight].defaults["fused"]
+                owners[weight].state[weight][key] = state.to("cpu" if on_host else weight.device)
