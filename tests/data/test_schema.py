@@ -83,6 +83,12 @@ def test_parameters_static_fields_and_history_reach_the_network():
             model.sample(test.drop_vars(lacking))
 
 
+def test_a_static_field_with_more_runs_than_the_fields_is_refused():
+    data = trajectory().assign(terrain=(("case", "y", "x"), np.ones((2, 6, 8))))
+    with pytest.raises(ec.InputError, match="static field has more runs"):
+        load_windows(data, DataOptions(static="terrain"))
+
+
 def test_terrain_that_all_runs_share_is_kept_in_the_model(tmp_path):
     data = trajectory().assign(terrain=(("y", "x"), RNG.normal(size=(6, 8))))
     quick(data).save(tmp_path / "m.safetensors")

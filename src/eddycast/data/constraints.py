@@ -1,6 +1,5 @@
 """The constraints that a model will enforce: those declared or asked for, checked on the data."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -44,7 +43,7 @@ def constraint_measures(layout: Layout, constraints: dict[str, tuple[str, ...]])
 
 
 def with_constraints(
-    windows: TrainingWindows, options: DataOptions, starts: Sequence[Survey], ends: Sequence[Survey]
+    windows: TrainingWindows, options: DataOptions, starts: Survey, ends: Survey
 ) -> TrainingWindows:
     """Drop any constraint that only the file declares, if it cannot hold or the data breaks it."""
     schema, constraints = windows.schema, {}
@@ -53,9 +52,7 @@ def with_constraints(
         obstacle = _obstacle(constraint, names, windows) if names else None
         if obstacle and asked:
             raise InputError(f"{_flag(constraint)} needs {obstacle}")
-        broken = (
-            bool(names) and not obstacle and _is_broken(constraint, windows.frames, starts, ends)
-        )
+        broken = names and not obstacle and _is_broken(constraint, windows.frames, starts, ends)
         if broken:
             outcome = "the samples will still obey it" if asked else "it is not enforced"
             warn(f"the data breaks {_flag(constraint)} {','.join(names)}; {outcome}")
@@ -136,12 +133,10 @@ def _measure(constraint: str, places: list[int], layout: Layout, frames: np.ndar
     return varies & (divergence_share(fields, layout) > TOLERANCE)
 
 
-def _is_broken(
-    constraint: str, frames: np.ndarray, starts: Sequence[Survey], ends: Sequence[Survey]
-) -> bool:
-    found = np.concatenate([survey.measured[constraint] for survey in ends])
+def _is_broken(constraint: str, frames: np.ndarray, starts: Survey, ends: Survey) -> bool:
+    found = ends.measured[constraint]
     if constraint == "conserved":
-        before = np.concatenate([survey.measured[constraint] for survey in starts])
-        return bool(_drift(before[frames[:, 0]], found[frames[:, -1]]).max() > TOLERANCE)
+        before = starts.measured[constraint][frames[:, 0]]
+        return bool(_drift(before, found[frames[:, -1]]).max() > TOLERANCE)
     # Solvers store an initial velocity before they have projected it.
     return bool((found[frames[:, -1]] if constraint == "divergence_free" else found).any())

@@ -1,38 +1,30 @@
 """Frames that are stored in more than one run, as in a run's copy or in overlapping windows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from eddycast.data.frames import Survey
+from eddycast.core.errors import warn
+from eddycast.data.windows import TrainingWindows
 
 # A group with this share of its frames in other groups is no run of its own.
 MERGED_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class Copies:
-    originals: np.ndarray
-    """For each frame, the first that it is a copy of, or else itself."""
-    groups: np.ndarray
-    """For each pair, its group, after those that are mostly copies have become one."""
-    places: np.ndarray
-    """For each pair, the order of its start within that group."""
-    count: int
-    """Of the pairs that repeat another."""
+def with_copies(windows: TrainingWindows, runs: np.ndarray, uniform: np.ndarray) -> TrainingWindows:
+    """Point each copied frame to its original, and merge the groups that are mostly copies.
 
-
-def find_copies(
-    starts: Sequence[Survey], ends: Sequence[Survey], frames: np.ndarray, groups: np.ndarray
-) -> Copies:
-    """Separate runs can share a start or a state of rest, but not a state that they moved to."""
-    keys = np.concatenate([_keys(*both).ravel() for both in zip(starts, ends, strict=True)])
-    telling = np.concatenate([_telling(*both).ravel() for both in zip(starts, ends, strict=True)])
+    `runs` and `uniform` have one value a frame. Separate runs can share a start or a state of
+    rest, but not a state that they moved to.
+    """
+    frames, groups = windows.frames, windows.groups
+    keys = windows.digests[:, 0] + 2 * windows.digests[:, 1]
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
     reached = np.zeros(len(firsts), bool)
     reached[kinds[frames[:, -1]]] = True
-    reached[kinds[~telling]] = False
+    # A uniform state tells nothing, and nor does one that its run stays in or comes back to.
+    visited, visits = np.unique(runs * len(firsts) + kinds, return_counts=True)
+    reached[kinds[uniform]] = reached[visited[visits > 1] % len(firsts)] = False
     owners = np.full(len(keys), -1)
     owners[frames] = groups[:, None]
     compared = np.flatnonzero(reached[kinds] & (owners >= 0))
@@ -41,26 +33,17 @@ def find_copies(
     originals = np.arange(len(keys))
     originals[compared] = firsts[kinds[compared]]
     if (originals[compared] == compared).all():
-        return Copies(originals, groups, frames[:, 0], 0)
+        return windows
     moves = kinds[frames[reached[kinds[frames[:, -1]]]]]
+    if count := len(moves) - len(np.unique(moves, axis=0)):
+        what = "samples" if windows.schema.is_unconditional else "pairs"
+        warn(
+            f"{count} of the {len(frames)} {what} are copies, as when a run is stored twice; "
+            "they stay on their originals' side of the validation split"
+        )
     merged, shifts = _merged(owners, compared, originals[compared])
-    count = len(moves) - len(np.unique(moves, axis=0))
-    return Copies(originals, merged[groups], frames[:, 0] + shifts[groups], count)
-
-
-def _keys(start: Survey, end: Survey) -> np.ndarray:
-    """`(case, member, time)`: equal for frames with the same inputs and outputs."""
-    return start.digests + 2 * end.digests
-
-
-def _telling(start: Survey, end: Survey) -> np.ndarray:
-    """The frames that are not uniform, and that their run does not stay in or come back to."""
-    keys = _keys(start, end)
-    order = keys.argsort(-1)
-    again = np.diff(np.take_along_axis(keys, order, -1)) == 0
-    recurs = np.zeros(keys.shape, bool)
-    np.put_along_axis(recurs, order[..., 1:], again, -1)
-    return ~(recurs | (start.uniform & end.uniform))
+    places = windows.places + shifts[groups]
+    return replace(windows, originals=originals, groups=merged[groups], places=places)
 
 
 def _merged(

@@ -1,6 +1,7 @@
 """Decoded frames for random access: in memory if they fit, and otherwise in a scratch file.
 
 Reading the user's files at random would be slow wherever they are compressed in large chunks.
+Frames are numbered through all Series in turn, by case, member and time. So are the runs.
 """
 
 import hashlib
@@ -16,17 +17,46 @@ from pathlib import Path
 
 import numpy as np
 
+from eddycast.core.errors import InputError
 from eddycast.core.files import require_disk, writing
 from eddycast.io.series import Series, is_present
 
 BOX_SLACK = 4
 
 
+def frame_edges(everything: Sequence[Series]) -> np.ndarray:
+    """Return the number of each Series' first frame, and then the count of all frames."""
+    return np.cumsum([0, *(math.prod(series.counts) for series in everything)])
+
+
+def by_series(everything: Sequence[Series], values: np.ndarray) -> list[np.ndarray]:
+    """Split one value a frame into `(case, member, time)` for each Series."""
+    parts = np.split(values, frame_edges(everything)[1:-1])
+    return [part.reshape(series.counts) for series, part in zip(everything, parts, strict=True)]
+
+
+def run_numbers(everything: Sequence[Series], frames: np.ndarray) -> np.ndarray:
+    """Return the run that each of these frames is in. Each member counts as a run."""
+    cases, members, times = np.transpose([series.counts for series in everything])
+    return np.searchsorted(np.cumsum(times.repeat(cases * members)), frames, side="right")
+
+
+def static_frames(everything: Sequence[Series], static: Sequence[Series]) -> np.ndarray:
+    """Return each run's frame among the `static` fields, or 0 if there are none."""
+    if not static:
+        return np.zeros(sum(math.prod(series.counts[:2]) for series in everything), int)
+    for series, own in zip(everything, static, strict=True):
+        if np.greater(own.counts, series.counts).any():
+            raise InputError(f"{series.name}: a static field has more runs than the rest; pick one")
+    pairs = zip(everything, by_series(static, np.arange(frame_edges(static)[-1])), strict=True)
+    return np.concatenate([np.broadcast_to(own, (*x.counts[:2], 1)).ravel() for x, own in pairs])
+
+
 class Frames:
     """All frames, each `(channel, *space)`. With a `scratch` folder, they go to a file there."""
 
     def __init__(self, everything: Sequence[Series], scratch: Path | None) -> None:
-        count = sum(math.prod(series.counts) for series in everything)
+        count = int(frame_edges(everything)[-1])
         self.shape = everything[0].frame_shape
         self.dtype = np.result_type(*(series.dtype for series in everything))
         self.frame_bytes = math.prod(self.shape) * self.dtype.itemsize
@@ -58,8 +88,7 @@ class FileFrames:
     """The same, read from the user's files when asked for. It suits frames that are needed once."""
 
     def __init__(self, everything: Sequence[Series]) -> None:
-        self._everything = everything
-        self.edges = np.cumsum([0, *(math.prod(series.counts) for series in everything)])
+        self._everything, self.edges = everything, frame_edges(everything)
         self.dtype = np.result_type(*(series.dtype for series in everything))
 
     def __getitem__(self, frames: np.ndarray) -> np.ndarray:
@@ -86,7 +115,7 @@ def _scratch_file(folder: Path, size: int) -> BufferedRandom:
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass over a Series finds. The first four are `(case, member, time)`."""
+    """A survey is what one pass over the data finds. The first four have one value a frame."""
 
     present: np.ndarray
     digests: np.ndarray
@@ -104,10 +133,10 @@ Measures = Mapping[str, Callable[[np.ndarray], np.ndarray]]
 """Each gives a few numbers for every frame of `(frame, channel, *space)`."""
 
 
-def survey(series: Series, store: Frames | None, measures: Measures) -> Survey:
+def survey(everything: Sequence[Series], store: Frames | None, measures: Measures) -> Survey:
     present, digests, holes, uniform, lows, highs = [], [], [], [], [], []
     measured: dict[str, list[np.ndarray]] = {name: [] for name in measures}
-    for block in series.blocks():
+    for block in (block for series in everything for block in series.blocks()):
         if store:
             store.append(block)
         flat = block.reshape(*block.shape[:2], -1)
@@ -125,10 +154,10 @@ def survey(series: Series, store: Frames | None, measures: Measures) -> Survey:
         for name, measure in measures.items():
             measured[name].append(measure(block))
     return Survey(
-        np.concatenate(present).reshape(series.counts),
-        np.concatenate(digests).reshape(series.counts),
-        np.concatenate(holes).reshape(series.counts),
-        np.concatenate(uniform).reshape(series.counts),
+        np.concatenate(present),
+        np.concatenate(digests),
+        np.concatenate(holes),
+        np.concatenate(uniform),
         np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)], np.float64),
         {name: np.concatenate(parts) for name, parts in measured.items()},
     )

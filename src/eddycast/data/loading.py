@@ -4,17 +4,16 @@ import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from eddycast.core.errors import InputError, about, warn
+from eddycast.core.errors import InputError
 from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.limits import memory_limit
 from eddycast.core.schema import Schema
 from eddycast.data.constraints import constraint_measures, wanted_constraints, with_constraints
-from eddycast.data.copies import find_copies
-from eddycast.data.frames import Frames, Survey, survey
+from eddycast.data.copies import with_copies
+from eddycast.data.frames import Frames, Survey, by_series, run_numbers, static_frames, survey
 from eddycast.data.leads import frame_pairs, lead_of
 from eddycast.data.regrid import Regrid
 from eddycast.data.roles import Roles, read_roles
@@ -26,23 +25,15 @@ from eddycast.io.reader import Source
 from eddycast.io.series import Series
 
 
-class Caches(NamedTuple):
-    inputs: Frames
-    outputs: Frames
-    static: Frames | None
-
-
 def load_windows(
     source: Source, options: DataOptions, inputs_from: Source | None = None
 ) -> TrainingWindows:
-    roles = read_roles(source, options, inputs_from)
-    return make_windows(roles, options, _stores(roles, options))
+    return make_windows(read_roles(source, options, inputs_from), options, stored=True)
 
 
-def make_windows(
-    roles: Roles, options: DataOptions, stores: Caches | None = None
-) -> TrainingWindows:
-    """Fill the `stores`. Without them the windows can only be counted."""
+def make_windows(roles: Roles, options: DataOptions, stored: bool = False) -> TrainingWindows:
+    """Unless their frames are `stored`, the windows can only be counted."""
+    input_store, output_store, static_store = _stores(roles, options) if stored else (None,) * 3
     leads = _leads(roles, options)
     wanted = () if options.unconditional else options.parameters
     varying, constants = choose_parameters(roles.outputs, wanted)
@@ -51,18 +42,14 @@ def make_windows(
     outputs = _shared_layout(roles, options)
     laws = wanted_constraints(outputs, options)
     measures = constraint_measures(outputs, laws)
-    ends = starts = [survey(x, stores.outputs if stores else None, measures) for x in roles.outputs]
+    ends = starts = survey(roles.outputs, output_store, measures)
     if roles.differ:
         measures = constraint_measures(roles.inputs[0].layout, {"conserved": laws["conserved"]})
-        starts = [survey(x, stores.inputs if stores else None, measures) for x in roles.inputs]
-    fixed = [survey(x, stores.static if stores else None, {}) for x in roles.static]
+        starts = survey(roles.inputs, input_store, measures)
+    fixed = survey(roles.static, static_store, {}).digests if roles.static else np.empty(0, int)
 
-    own = []
-    for series, start, end in zip(roles.outputs, starts, ends, strict=True):
-        with about(series.name):
-            own.append(frame_pairs(series, start.present, end.present, leads, options.history))
-    lead, lead_times = lead_of(roles.outputs, own, leads)
-    frames, runs, groups = _numbered(roles.outputs, own)
+    frames = frame_pairs(roles.outputs, starts.present, ends.present, leads, options.history)
+    lead, lead_times = lead_of(roles.outputs, frames, leads)
     mask, outputs_vary = _mask(roles.outputs, ends)
     input_mask, inputs_vary = _mask(roles.inputs, starts)
     given = roles.inputs[0].layout
@@ -88,41 +75,37 @@ def make_windows(
         raise InputError("symmetries cannot move a fixed mask; pass --symmetries ''")
     if outputs_vary and roles.differ:
         _require_masks_in_inputs(schema, roles, ends)
-    extremes = np.array([found.extremes for found in starts])
-    copies = find_copies(starts, ends, frames, groups)
-    if copies.count:
-        warn(
-            f"{copies.count} of the {len(frames)} {'samples' if options.unconditional else 'pairs'}"
-            " are copies, as when a run is stored twice; they stay on their originals' side of the"
-            " validation split"
-        )
+    numbers = np.arange(len(ends.present))
+    run_of_frame = run_numbers(roles.outputs, numbers)
+    runs = run_of_frame[frames[:, 0]]
     windows = TrainingWindows(
         schema=schema,
-        stores=stores and Stores(*stores),
+        stores=Stores(input_store, output_store, static_store) if input_store else None,
         frames=frames,
-        groups=copies.groups,
-        places=copies.places,
-        originals=copies.originals,
-        static_frames=_static_frames(roles)[runs],
+        groups=_groups(roles.outputs)[runs],
+        places=frames[:, 0],
+        originals=numbers,
+        static_frames=static_frames(roles.outputs, roles.static)[runs],
         lead_times=lead_times[:, None],
         parameters=np.column_stack([lead_times[:, :0], *(x[runs] for x in varying.values())]),
-        digests=np.column_stack([_joined_digests(starts), _joined_digests(ends)]),
-        extremes=np.array([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)]),
-        static_digests=_joined_digests(fixed),
+        digests=np.column_stack([starts.digests, ends.digests]),
+        extremes=starts.extremes,
+        static_digests=fixed,
         mask=mask,
         input_mask=input_mask,
     )
+    windows = with_copies(windows, run_of_frame, starts.uniform & ends.uniform)
     return with_constraints(windows, options, starts, ends)
 
 
-def _stores(roles: Roles, options: DataOptions) -> Caches:
+def _stores(roles: Roles, options: DataOptions) -> tuple[Frames, Frames, Frames | None]:
     kinds = [*roles.outputs, *roles.static, *(roles.inputs if roles.differ else ())]
     size = sum(math.prod(series.counts) * series.frame_bytes for series in kinds)
     fits = size <= (memory_limit() if options.memory is None else options.memory * 2**30)
     scratch = None if fits else Path(options.scratch or tempfile.gettempdir()).expanduser()
     outputs = Frames(roles.outputs, scratch)
     inputs = Frames(roles.inputs, scratch) if roles.differ else outputs
-    return Caches(inputs, outputs, Frames(roles.static, scratch) if roles.static else None)
+    return inputs, outputs, Frames(roles.static, scratch) if roles.static else None
 
 
 def _leads(roles: Roles, options: DataOptions) -> range:
@@ -138,36 +121,10 @@ def _leads(roles: Roles, options: DataOptions) -> range:
     return range(lead, lead + 1)
 
 
-def _numbered(
-    everything: Sequence[Series], pairs: Sequence[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair's frames, run and group, counted through all Series."""
-    frames, runs, groups = [], [], []
-    frame = run = group = 0
-    for series, own in zip(everything, pairs, strict=True):
-        cases, members, times = series.counts
-        local = own[:, 0] // times
-        frames.append(frame + own)
-        runs.append(run + local)
-        groups.append(group + (local // members if series.has_cases else local))
-        frame, run = frame + cases * members * times, run + cases * members
-        group = groups[-1].max() + 1
-    return np.concatenate(frames), np.concatenate(runs), np.concatenate(groups)
-
-
-def _static_frames(roles: Roles) -> np.ndarray:
-    """For each run, its frame among the static fields."""
-    frames, first = [], 0
-    for index, series in enumerate(roles.outputs):
-        counts = roles.static[index].counts[:2] if roles.static else (1, 1)
-        own = first + np.arange(math.prod(counts)).reshape(counts)
-        frames.append(np.broadcast_to(own, series.counts[:2]).ravel())
-        first += own.size
-    return np.concatenate(frames)
-
-
-def _joined_digests(surveys: Sequence[Survey]) -> np.ndarray:
-    return np.concatenate([np.empty(0, np.int64), *(found.digests.ravel() for found in surveys)])
+def _groups(everything: Sequence[Series]) -> np.ndarray:
+    """Return each run's group. The members of a case are one, and otherwise each run is its own."""
+    opens = [(np.indices(x.counts[:2])[1] == 0) | (not x.has_cases) for x in everything]
+    return np.cumsum(np.concatenate(opens, axis=None)) - 1
 
 
 def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
@@ -187,30 +144,29 @@ def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
     return first.model_copy(update=shared)
 
 
-def _mask(
-    everything: Sequence[Series], surveys: Sequence[Survey]
-) -> tuple[np.ndarray | None, bool]:
+def _mask(everything: Sequence[Series], found: Survey) -> tuple[np.ndarray | None, bool]:
     """The cells that hold a value, if all runs have the same holes; and whether runs differ."""
-    patterns: set[int] = set()
-    for series, found in zip(everything, surveys, strict=True):
-        usual = np.take_along_axis(found.holes, found.present.argmax(-1)[..., None], -1)
-        for case, member, frame in np.argwhere(found.present & (found.holes != usual))[:1]:
+    presences, codes = by_series(everything, found.present), by_series(everything, found.holes)
+    for series, present, holes in zip(everything, presences, codes, strict=True):
+        usual = np.take_along_axis(holes, present.argmax(-1)[..., None], -1)
+        for case, member, frame in np.argwhere(present & (holes != usual))[:1]:
             raise InputError(
                 f"{series.name}: its missing cells differ between frames, first at frame {frame} "
                 f"of run {case * series.counts[1] + member}; fill them, or mask them throughout"
             )
-        patterns.update(np.unique(found.holes[found.present]).tolist())
-    if len(patterns) > 1 or patterns == {0}:
+    patterns = np.unique(found.holes[found.present])
+    if len(patterns) > 1 or not patterns[0]:
         return None, len(patterns) > 1
-    return ~np.isnan(everything[0].read(*np.argwhere(surveys[0].present)[0])[0, 0, 0]), False
+    return ~np.isnan(everything[0].read(*np.argwhere(presences[0])[0])[0, 0, 0]), False
 
 
-def _require_masks_in_inputs(schema: Schema, roles: Roles, surveys: Sequence[Survey]) -> None:
+def _require_masks_in_inputs(schema: Schema, roles: Roles, found: Survey) -> None:
     sources = [source or 0 for source in schema.sources]
     regrid = Regrid(schema.inputs.axes, schema.outputs.axes)
-    for inputs, outputs, found in zip(roles.inputs, roles.outputs, surveys, strict=True):
+    presences = by_series(roles.outputs, found.present)
+    for inputs, outputs, present in zip(roles.inputs, roles.outputs, presences, strict=True):
         for run in np.ndindex(*outputs.counts[:2]):
-            place = (*run, int(found.present[run].argmax()))
+            place = (*run, int(present[run].argmax()))
             given = regrid(inputs.read(*place)[0, 0])[0, sources]
             if (np.isnan(given) != np.isnan(outputs.read(*place)[0, 0, 0])).any():
                 raise InputError(

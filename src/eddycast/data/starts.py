@@ -1,6 +1,5 @@
 """The states that an ensemble is drawn from, and the labels of what is predicted."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +8,8 @@ import xarray as xr
 
 from eddycast.core.errors import InputError, about, unknown, warn
 from eddycast.core.options import listed
-from eddycast.core.schema import Schema
-from eddycast.data.frames import FileFrames
+from eddycast.core.schema import Lead, Schema
+from eddycast.data.frames import FileFrames, run_numbers, static_frames
 from eddycast.data.options import MAX_ROLLOUT, StartOptions
 from eddycast.data.roles import static_series
 from eddycast.data.windows import Stores, Windows
@@ -80,10 +79,8 @@ class Starts:
             coords["valid_time"] = times.at(values[:, 1:]).variable(("case", "time"))
         for name, own in zip(self.schema.parameters, self.windows.parameters.T, strict=True):
             table = own[self.picks(np.arange(len(self))[:, None], np.arange(members))]
-            by_member = np.ptp(table, axis=1).any()
-            coords[name] = xr.Variable(
-                *((("case", "member"), table) if by_member else ("case", table[:, 0]))
-            )
+            variable = xr.Variable(("case", "member"), table)
+            coords[name] = variable if np.ptp(table, axis=1).any() else variable[:, 0]
         same_axes = self.schema.same_grid and self.schema.inputs.dims == self.schema.outputs.dims
         # What the training data declares of itself is no promise about these members.
         frame = template_of(self.schema.outputs).drop_attrs(deep=False)
@@ -135,63 +132,57 @@ def choose_starts(
 
     `known_static` serves if the inputs have no static fields.
     """
+    _check_options(schema, options)
+    reading = DataOptions(**dict(options.reading()), symmetries=())
+    everything = read_all(inputs, reading, like=schema.inputs, remembered=schema.reading)
+    first, store = everything[0], FileFrames(everything)
+    lone = len(everything) == 1 and not (first.has_cases or first.has_members)
+    static = [own for x in everything if (own := _static(x, schema, known_static))]
+    if 0 < len(static) < len(everything):
+        raise InputError(f"only some of the inputs have the static field {schema.static[0].name}")
+
+    picks, times, latest, lead_times, parameters, tolerance, count = [], [], [], [], [], 0.0, 0
+    for series, edge in zip(everything, store.edges, strict=False):
+        cases, members, _ = series.counts
+        with about(series.name):
+            picked = _frames(series, schema, options.start, lone)
+            count += cases * len(picked)
+            if count * options.rollout > 100 * MAX_ROLLOUT:
+                raise InputError(f"it would give over {100 * MAX_ROLLOUT:,} times; lower --rollout")
+            labels, slack = _labels(series, picked, schema.lead, options)
+            lead_times.append(_lead_times(series, labels, schema.lead))
+            times.append(first.times.converted(series.times.at(labels)))
+            parameters.append(_parameters(series, schema, options.parameters))
+        case, frame, member = np.ix_(np.arange(cases), picked, np.arange(members))
+        latest.append(edge + np.ravel_multi_index((case, member, frame), series.counts).ravel())
+        picks += [picked] * cases
+        tolerance = max(tolerance, slack)
+
+    past = max(1, schema.lead.steps) * np.arange(schema.history)
+    frames = np.concatenate(latest)[:, None] - past
+    runs = run_numbers(everything, frames[:, 0])
+    known = None if known_static is None else known_static[None]
+    windows = Windows(
+        schema=schema,
+        stores=Stores(store, None, FileFrames(static) if static else known),
+        frames=frames,
+        static_frames=static_frames(everything, static)[runs],
+        lead_times=np.concatenate(lead_times),
+        parameters=np.concatenate(parameters)[runs],
+        input_mask=mask,
+    )
+    owners = np.repeat(np.arange(len(picks)), list(map(len, picks)))
+    timeline = first.times.at(np.concatenate(times))
+    return Starts(windows, runs_of(everything), owners, np.concatenate(picks), timeline, tolerance)
+
+
+def _check_options(schema: Schema, options: StartOptions) -> None:
     if options.rollout > 1 and not schema.is_autoregressive:
         raise InputError("--rollout needs a model that predicts all of its inputs, later in time")
     if (options.lead or options.lead_time) and schema.lead.span is None:
         raise InputError("this model has one lead time; use --rollout, or train with --lead all")
     if options.lead and options.lead_time:
         raise InputError("give either --lead or --lead-time, not both")
-    reading = DataOptions(**dict(options.reading()), symmetries=())
-    everything = read_all(inputs, reading, like=schema.inputs, remembered=schema.reading)
-    first = everything[0]
-    lone = len(everything) == 1 and not (first.has_cases or first.has_members)
-    store, fixed = FileFrames(everything), [_static(x, schema, known_static) for x in everything]
-    if len({x is None for x in fixed}) > 1:
-        raise InputError(f"only some of the inputs have the static field {schema.static[0].name}")
-    static = FileFrames([x for x in fixed if x]) if fixed[0] else None
-    past = max(1, schema.lead.steps) * np.arange(schema.history)
-    columns: dict[str, list[np.ndarray]] = defaultdict(list)
-    tolerance, runs, count = 0.0, 0, 0
-    for index, (series, own_static) in enumerate(zip(everything, fixed, strict=True)):
-        with about(series.name):
-            (cases, members, _), picked = (
-                series.counts,
-                _frames(series, schema, options.start, lone),
-            )
-            count += cases * len(picked)
-            if count * options.rollout > 100 * MAX_ROLLOUT:
-                raise InputError(f"it would give over {100 * MAX_ROLLOUT:,} times; lower --rollout")
-            rows = range(cases if series.times.values.ndim > 1 else 1)
-            found = [_labels(series.times.of_case(row), picked, schema, options) for row in rows]
-            labels = np.concatenate([x for x, _ in found] * (cases // len(found)))
-            leads = np.diff(labels)[..., None] / series.times.per_model_unit(schema.lead)
-            case, start, member = np.indices((cases, len(picked), members)).reshape(3, -1)
-            frames = store.edges[index] + np.ravel_multi_index(
-                (case, member, picked[start]), series.counts
-            )
-            static_frames = 0 * case
-            if static and own_static:
-                place = np.ravel_multi_index((case, member), own_static.counts[:2], mode="wrap")
-                static_frames = static.edges[index] + place
-            own = {
-                "cases": runs + case[::members],
-                "starts": picked[start[::members]],
-                "labels": first.times.converted(series.times.at(labels)),
-                "frames": frames[:, None] - past,
-                "static_frames": static_frames,
-                "lead_times": leads[..., : int(schema.lead.span is not None)].repeat(
-                    members, axis=0
-                ),
-                "parameters": _parameters(series, schema, options.parameters)[case, member],
-            }
-        tolerance, runs = max(tolerance, found[0][1]), runs + cases
-        for name, column in own.items():
-            columns[name].append(column)
-    table = {name: np.concatenate(parts) for name, parts in columns.items()}
-    starts = table.pop("cases"), table.pop("starts"), first.times.at(table.pop("labels"))
-    stores = Stores(store, None, static or (None if known_static is None else known_static[None]))
-    windows = Windows(schema, stores, input_mask=mask, **table)
-    return Starts(windows, runs_of(everything), *starts, tolerance)
 
 
 def _frames(series: Series, schema: Schema, start: str | None, lone: bool) -> np.ndarray:
@@ -205,9 +196,7 @@ def _frames(series: Series, schema: Schema, start: str | None, lone: bool) -> np
     if picked[0] < first:
         raise InputError(f"{needs}; pass --start {first} or later")
     if first and series.times.labelled and schema.lead.time:
-        past = np.atleast_2d(series.times.values)[
-            :, picked[:, None] - stride * np.arange(schema.history)
-        ]
+        past = series.times.values[..., picked[:, None] - stride * np.arange(schema.history)]
         steps = -np.diff(past) / series.times.per_model_unit(schema.lead)
         if not np.allclose(steps, schema.lead.time, rtol=schema.lead.jitter + 0.01, atol=0):
             raise InputError(f"{needs}, and its time step is not the model's; resample it")
@@ -221,10 +210,18 @@ def _frames(series: Series, schema: Schema, start: str | None, lone: bool) -> np
 
 
 def _labels(
-    times: Timeline, frames: np.ndarray, schema: Schema, options: StartOptions
+    series: Series, frames: np.ndarray, lead: Lead, options: StartOptions
 ) -> tuple[np.ndarray, float]:
-    """`(frame, 1 + rollout)`, and their tolerance."""
-    lead, starts = schema.lead, times.values[frames, None]
+    """Return `(start, 1 + rollout)` for these frames of every case, and their tolerance."""
+    rows = range(series.counts[0] if series.times.values.ndim > 1 else 1)
+    found = [_case_labels(series.times.of_case(row), frames, lead, options) for row in rows]
+    return np.concatenate([x for x, _ in found] * (series.counts[0] // len(rows))), found[0][1]
+
+
+def _case_labels(
+    times: Timeline, frames: np.ndarray, lead: Lead, options: StartOptions
+) -> tuple[np.ndarray, float]:
+    starts = times.values[frames, None]
     if lead.span is None:
         ends, tolerance = times.after(frames, lead, options.rollout)
         return np.hstack([starts, ends]), tolerance
@@ -236,6 +233,12 @@ def _labels(
     places = frames[:, None] + (options.lead or lead.steps) * multiples
     stored = np.minimum(places, len(times.values) - 1)
     return times.values[stored] + usual * (places - stored), 0.0
+
+
+def _lead_times(series: Series, labels: np.ndarray, lead: Lead) -> np.ndarray:
+    """Return `(window, step, 1)` in the model's units, or `(window, step, 0)` if it takes none."""
+    steps = np.diff(labels).repeat(series.counts[1], axis=0)[..., None]
+    return steps[..., :0] if lead.span is None else steps / series.times.per_model_unit(lead)
 
 
 def _static(series: Series, schema: Schema, known: np.ndarray | None) -> Series | None:
@@ -250,14 +253,14 @@ def _static(series: Series, schema: Schema, known: np.ndarray | None) -> Series 
         )
     options = DataOptions(fields=names, symmetries=())
     static = static_series(Shard(series.name, series.dataset), options, schema.outputs)
-    if difference := static.layout.difference(
-        schema.outputs.model_copy(update={"fields": schema.static})
-    ):
+    expected = schema.outputs.model_copy(update={"fields": schema.static})
+    if difference := static.layout.difference(expected):
         raise InputError(f"{series.name}: {difference}; use the same units")
     return static
 
 
 def _parameters(series: Series, schema: Schema, given: dict[str, float]) -> np.ndarray:
+    """Return `(run, parameter)`."""
     for name in given.keys() - set(schema.parameters):
         if not schema.parameters:
             raise InputError("this model takes no parameters; drop --parameters")
@@ -268,4 +271,4 @@ def _parameters(series: Series, schema: Schema, given: dict[str, float]) -> np.n
         if values is None:
             raise InputError(f"it lacks the parameter {name}; pass --parameters {name}=VALUE")
         table[..., index] = values
-    return table
+    return np.concatenate(table)
