@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,8 +13,7 @@ from eddycast.core.limits import size_text
 
 PathLike = str | os.PathLike[str]
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
-_drafted: set[Path] = set()
-_passing: set[Path] = set()
+_cleanups: list[Callable[[], None]] = []
 
 
 def check_input(path: PathLike) -> Path:
@@ -100,7 +99,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         discard_drafts(target)
-        with _draft_of(target) as draft:
+        with (
+            cleaning_up(lambda: discard_drafts(target)),
+            tempfile.TemporaryDirectory(dir=target.parent, prefix=_draft_prefix(target)) as folder,
+        ):
+            draft = Path(folder, target.name)
             yield draft
             if draft.is_file():
                 with draft.open("r+b") as file:
@@ -121,36 +124,21 @@ def discard_drafts(path: Path) -> None:
 
 def discard_open_drafts() -> None:
     """Remove all drafts and locks, for a process that is about to end without unwinding."""
-    for target in tuple(_drafted):
-        discard_drafts(target)
-    for file in tuple(_passing):
-        _remove(file)
+    for cleanup in _cleanups[::-1]:
+        with suppress(OSError):
+            cleanup()
 
 
 @contextmanager
-def removed_at_end(file: Path) -> Iterator[None]:
-    """Remove the file at the end of the block, or of a process that a signal stops."""
-    _passing.add(file)
+def cleaning_up(cleanup: Callable[[], None]) -> Iterator[None]:
+    """Call `cleanup` at the end of the block, or of a process that a signal stops."""
+    _cleanups.append(cleanup)
     try:
         yield
     finally:
-        _remove(file)
-
-
-def _remove(file: Path) -> None:
-    _passing.discard(file)
-    with suppress(OSError):
-        file.unlink()
-
-
-@contextmanager
-def _draft_of(target: Path) -> Iterator[Path]:
-    _drafted.add(target)
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_draft_prefix(target)) as folder:
-            yield Path(folder, target.name)
-    finally:
-        _drafted.discard(target)
+        _cleanups.remove(cleanup)
+        with suppress(OSError):
+            cleanup()
 
 
 def hidden_name(target: Path) -> str:

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from itertools import takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,8 +13,8 @@ from eddycast.core.files import (
     PathLike,
     check_output,
     check_writable,
+    cleaning_up,
     hidden_name,
-    removed_at_end,
     writing,
 )
 from eddycast.core.suffixes import ZARR, check_suffix, has_suffix
@@ -48,7 +47,12 @@ def sole_writer(path: PathLike, shown: PathLike | None = None) -> Iterator[None]
     file = target.with_name(f"{hidden_name(target)}.lock")
     # A soft lock, left by a killed job on another host, would keep its successor out for good.
     lock = FileLock(file, blocking=False, mode=0o666, fallback_to_soft=False)
-    with _folder(target.parent, shown):
+    with ExitStack() as stack:
+        for folder in reversed(target.parents):
+            if not os.path.exists(folder):  # it goes again if the job puts nothing there
+                stack.enter_context(cleaning_up(folder.rmdir))
+        with writing(shown):
+            target.parent.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
         except Timeout:
@@ -57,11 +61,9 @@ def sole_writer(path: PathLike, shown: PathLike | None = None) -> Iterator[None]
             ) from None
         except OSError:
             pass  # some Lustre and NFS mounts have no locks
-        try:
-            with removed_at_end(file):  # while it is held, or it might be the next job's
-                yield
-        finally:
-            lock.release()
+        stack.callback(lock.release)
+        with cleaning_up(file.unlink):  # while it is held, or it might be the next job's
+            yield
 
 
 def sole_writer_in(folder: PathLike) -> AbstractContextManager[None]:
@@ -78,17 +80,3 @@ def lending(paths: Iterable[Path]) -> Iterator[None]:
         yield
     finally:
         _lent.reset(token)
-
-
-@contextmanager
-def _folder(path: Path, shown: PathLike) -> Iterator[None]:
-    """Make the folder, and take it away again if the job has put nothing there."""
-    made = list(takewhile(lambda x: not os.path.exists(x), (path, *path.parents)))
-    with writing(shown):
-        path.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            for folder in made:
-                folder.rmdir()
