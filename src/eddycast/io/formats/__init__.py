@@ -12,10 +12,9 @@ from eddycast.core.errors import InputError
 from eddycast.core.files import is_zarr
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.formats import arrays, grib, hdf5, images, meshes, netcdf, stores
-from eddycast.io.formats.gencfd import as_gencfd
 from eddycast.io.formats.headers import require_whole_classic
 from eddycast.io.formats.pdebench import open_pdebench
-from eddycast.io.formats.poseidon import as_poseidon
+from eddycast.io.formats.positional import as_gencfd, as_poseidon
 from eddycast.io.formats.well import open_well
 from eddycast.io.metadata import metadata_of, with_skipped
 

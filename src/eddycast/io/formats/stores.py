@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,7 @@ def open_zarr(path: Path) -> dict[str, xr.Dataset]:
         _require_no_pickle(path)
         return {"": cf.decoded(xr.Dataset({NAMELESS: _variable(zarr.open_array(path, mode="r"))}))}
     path = path.resolve()
-    above: list[Path] = []
-    while is_zarr(parent := (above or [path])[-1].parent) and parent not in (path, *above):
-        above.append(parent)
+    above = list(takewhile(is_zarr, path.parents))
     root = (above or [path])[-1]
     tree = {f"/{x.relative_to(root).as_posix()}": _group(x) for x in (*above, *_groups(path))}
     return groups.datasets_in(tree, path.relative_to(root).as_posix())
