@@ -161,3 +161,20 @@ def test_diagnose_writes_a_page_for_any_models(tmp_path, run):
     assert status == 0
     assert [row["network_calls"] for row in json.loads(out).values()] == [1, 128]
     assert (tmp_path / "d.html").read_text().count("<img") == 4
+
+
+def test_diagnose_takes_runs_of_unequal_length(tmp_path):
+    runs = [trajectory().isel(time=slice(length)) + length for length in (3, 5)]
+    for index, data in enumerate(runs):
+        data.to_netcdf(tmp_path / f"run{index}.nc")
+    model = quick(trajectory(), method="one-step")
+    found = ec.diagnose(model, on=tmp_path, case=1, members=3)
+    assert found.terms == ec.diagnose(model, on=runs[1], start=0, members=3).terms
+    with pytest.raises(ec.InputError, match="has 2 cases"):
+        ec.diagnose(model, on=tmp_path, case=2)
+
+
+def test_diagnose_takes_a_file_for_each_member():
+    members = [trajectory(seed=number, number=number) for number in range(3)]
+    found = ec.diagnose(quick(members[0], method="one-step"), on=members, members=3)
+    assert len(found._truth) == 3

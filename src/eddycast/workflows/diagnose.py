@@ -22,7 +22,8 @@ from eddycast.distributed.world import World
 from eddycast.evaluation.diagnosis import FINE_STEPS, Trace
 from eddycast.inference.checks import check_starts
 from eddycast.io.options import DataOptions
-from eddycast.io.reader import Source, paths_in, read
+from eddycast.io.reader import Source, paths_in, read, read_all
+from eddycast.io.runs import name_of, runs_of
 from eddycast.model.model import Model
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.batch import Batch
@@ -64,7 +65,7 @@ def diagnose(
 def _diagnosis(
     models: Sequence[PathLike | Surrogate], on: Source, settings: DiagnoseOptions
 ) -> tuple[Diagnosis, str]:
-    """And the name of the reference."""
+    """Return the diagnosis, and the name of the reference."""
     loaded = [x if isinstance(x, Surrogate) else Surrogate.load(x) for x in models]
     names = [
         os.fspath(x) if isinstance(x, str | os.PathLike) else x.model.options.method.name
@@ -77,31 +78,31 @@ def _diagnosis(
             raise InputError(f"{name} is unconditional, and diagnose needs a model with inputs")
         if own.outputs.names != schema.outputs.names or not own.lead.matches(schema.lead):
             raise InputError(f"{name} predicts other fields or times than {names[0]}")
-    size = (
-        (FINE_STEPS + 1)
-        * settings.members
-        * len(schema.outputs.fields)
-        * math.prod(schema.outputs.shape)
-    )
-    require_memory(4 * size * (len(models) + 4), "following these paths", "lower --members")
+    values = settings.members * len(schema.outputs.fields) * math.prod(schema.outputs.shape)
+    size = 4 * values * (FINE_STEPS + 1) * (len(models) + 4)
+    require_memory(size, "following these paths", "lower --members")
 
-    reading = DataOptions(**dict(settings.reading()), symmetries=())
-    reference = read(on, reading, schema.outputs, schema.reading)
-    lone = not (reference.has_cases or reference.has_members)
+    reading = dict(settings.reading())
+    plain = DataOptions(**reading, symmetries=())
+    reference = read_all(on, plain, schema.outputs, schema.reading)
+    # Files of one length may be the members of one ensemble, which only `read` joins.
+    if len(reference) > 1 and len({series.counts for series in reference}) == 1:
+        reference = [read(on, plain, schema.outputs, schema.reading)]
+    name, runs = name_of(reference), runs_of(reference)
+    if settings.case >= len(runs):
+        raise InputError(f"{name} has {len(runs)} cases; lower --case")
+    run = runs[settings.case]
+    lone = len(reference) == 1 and not (run.series.has_cases or run.series.has_members)
     first = -1 - schema.lead.steps if lone else (schema.history - 1) * schema.lead.steps
-    start = StartOptions(
-        start=str(first if settings.start is None else settings.start), **dict(settings.reading())
-    )
+    start = StartOptions(start=str(first if settings.start is None else settings.start), **reading)
     followed = []
     for surrogate in loaded:
         model, seen = surrogate.model, surrogate.statistics
         starts = choose_starts(on, model.schema, start, seen.static, seen.input_mask)
-        if settings.case >= len(starts):
-            raise InputError(f"{reference.name} has {len(starts)} cases; lower --case")
         check_starts(starts, seen)
-        with about(reference.name):
+        with about(run.series.name):
             end = starts.times.at(starts.times.values[settings.case, 1:])
-            frame = reference.times.of_case(settings.case).locate(end, starts.tolerance)[0]
+            frame = run.times.locate(end, starts.tolerance)[0]
             if frame < 0:
                 raise InputError("it has no outcome one lead time after the start; set --start")
         picks = starts.picks(settings.case, np.arange(settings.members))
@@ -109,8 +110,8 @@ def _diagnosis(
         followed.append((model, WindowDataset(starts.windows).batch(picks)))
     found_traces = launch(settings, partial(_traces, followed, settings.seed), joins_launch=False)
     traces = dict(zip(labels_of(names), found_traces, strict=True))
-    truth = torch.from_numpy(reference.read(settings.case, slice(MOST_OUTCOMES), frame)[0, :, 0])
-    return Diagnosis(traces, truth, reference.layout), Path(reference.name).name
+    truth = torch.from_numpy(run.read(slice(MOST_OUTCOMES), frame)[:, 0])
+    return Diagnosis(traces, truth, run.series.layout), Path(name).name
 
 
 def _traces(followed: list[tuple[Model, Batch]], seed: int, world: World) -> list[Trace]:
