@@ -25,23 +25,18 @@ def spectra_figure(ensembles: Ensembles, field: Variable) -> Figure:
     spectra = [x["spectrum"] for x in details]
     figure, plots = style.panels(3) if all(spectra) else style.panels(1, 5)
     if all(spectra):
-        truth, error = (
-            np.array(spectra[0][key]) for key in ("reference", "relative_standard_error")
-        )
+        truth = np.array(spectra[0]["reference"])
+        noise = 2 * np.clip(spectra[0]["relative_standard_error"], 0, 2)
         shells = np.arange(1, len(truth) + 1)
         _beside_reference(plots[0], shells, truth, [x["ensemble"] for x in spectra])
         _beside_reference(plots[1], shells, truth / truth, [x["ensemble"] / truth for x in spectra])
-        plots[1].fill_between(
-            shells, np.exp(-2 * error.clip(0, 2)), np.exp(2 * error.clip(0, 2)), color="0.85"
-        )
+        plots[1].fill_between(shells, np.exp(-noise), np.exp(noise), color="0.85")
         plots[0].set(yscale="log", xlabel=r"shell $\sum_i |k_i|$", title="energy spectrum")
         plots[1].set(xlabel=r"shell $\sum_i |k_i|$", title="over the reference's (grey: noise)")
         plots[1].set_ylim(bottom=0)
     found = [x["structure_function"] for x in details]
     truth = np.array(found[0]["reference"], float)
-    _beside_reference(
-        plots[-1], found[0]["lags"], truth, [np.array(x["ensemble"], float) for x in found]
-    )
+    _beside_reference(plots[-1], found[0]["lags"], truth, [x["ensemble"] for x in found])
     plots[-1].set(xlabel="distance (cells)", title="structure function")
     plots[-1].set(yscale="log" if (truth > 0).all() else "linear", ylabel="mean square difference")
     style.legend(figure, plots[-1], [style.REFERENCE, *ensembles])
@@ -67,12 +62,10 @@ def calibration_figure(ensembles: Ensembles, field: Variable) -> Figure:
         plot.axline((0, 0), slope=1, **ideal)
     ranks.set(title="rank histogram", xlabel="rank of the truth", ylabel="frequency / expected")
     ranks.set_ylim(0, max(2, ranks.get_ylim()[1]))
-    errors.set(
-        title="spread against error", xlabel=f"spread of {style.label(field)}", ylabel="error"
-    )
-    coverage.set(
-        title="interval coverage", xlabel="nominal", ylabel="observed", xlim=(0, 1), ylim=(0, 1)
-    )
+    errors.set(title="spread against error", xlabel=f"spread of {style.label(field)}")
+    errors.set(ylabel="error")
+    coverage.set(title="interval coverage", xlabel="nominal", ylabel="observed")
+    coverage.set(xlim=(0, 1), ylim=(0, 1))
     if names:
         style.legend(figure, errors, names)
     return figure
@@ -86,14 +79,10 @@ def quantities_figure(ensembles: Ensembles, places: list[int], index: int) -> Fi
     plots = figure.subplots(rows, columns, squeeze=False, sharey=True).ravel()
     for plot, place in zip(plots, places, strict=False):
         found = [scores["quantities"][place] for scores in ensembles.values()]
-        sides = [
-            found[0]["cases"][index]["reference"],
-            *(x["cases"][index]["ensemble"] for x in found),
-        ]
-        for side, colour in zip(
-            sides, ["black", *(f"C{i}" for i in range(len(found)))], strict=True
-        ):
-            plot.plot(side["quantiles"] if side else SHARES * np.nan, SHARES, color=colour)
+        cases = [x["cases"][index] for x in found]
+        for number, side in enumerate([cases[0]["reference"], *(x["ensemble"] for x in cases)]):
+            quantiles = side["quantiles"] if side else SHARES * np.nan
+            plot.plot(quantiles, SHARES, color=f"C{number - 1}" if number else "black")
         if found[0]["limit"]:
             plot.axvline(found[0]["limit"][1], color="grey", linestyle=":")
         plot.set_xlabel(style.text(found[0]["name"]), fontsize=9)
@@ -138,6 +127,6 @@ def leads_figure(ensembles: Ensembles, field: Variable) -> Figure:
 def _beside_reference(plot: Axes, places: Any, truth: np.ndarray, others: list[Any]) -> None:
     plot.semilogx(places, truth, color="black", marker=".")
     for values in others:
-        plot.semilogx(places, values, marker=".")
+        plot.semilogx(places, np.array(values, float), marker=".")
     plot.set_xticks([2**i for i in range(int(np.log2(places[-1])) + 1)])
     plot.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())

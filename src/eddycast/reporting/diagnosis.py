@@ -31,10 +31,8 @@ class Diagnosis:
         """Each model has four error terms, its network calls and a line of advice."""
         for name, trace in traces.items():
             found = diagnosis.terms(trace, truth)
-            self.terms[name] = found | {
-                "network_calls": trace.calls,
-                "advice": diagnosis.advice(found),
-            }
+            advice = diagnosis.advice(found)
+            self.terms[name] = found | {"network_calls": trace.calls, "advice": advice}
 
     def fields(self, field: str | None = None) -> Figure:
         """Plot the first member as tau advances, and the reference's."""
@@ -42,23 +40,20 @@ class Diagnosis:
         cut = (channel, *[self._layout.shape[0] // 2] * (len(self._layout.axes) == 3))
         truth = self._truth[0][cut].numpy()
         scale, rows = style.value_scale([truth]), len(self._traces)
-        figure = Figure(
-            figsize=(11, 1.7 * style.aspect_of(axes) * rows + 0.6), layout="constrained"
-        )
+        height = 1.7 * style.aspect_of(axes) * rows + 0.6
+        figure = Figure(figsize=(11, height), layout="constrained")
         grid = figure.subplots(rows, len(SHOWN_TAUS) + 1, squeeze=False, sharex=True, sharey=True)
         for (name, trace), plots in zip(self._traces.items(), grid, strict=True):
             panels = [*(self._at(trace, tau)[0][cut].numpy() for tau in SHOWN_TAUS), truth]
             for plot, panel in zip(plots, panels, strict=True):
                 image = style.draw_field(plot, panel, axes, scale)
             plots[0].set_ylabel(style.text(name), fontsize=9)
-        for plot, title in zip(
-            grid[0], [*(f"τ = {x:g}" for x in SHOWN_TAUS), style.REFERENCE], strict=True
-        ):
+        titles = [*(f"τ = {x:g}" for x in SHOWN_TAUS), style.REFERENCE]
+        for plot, title in zip(grid[0], titles, strict=True):
             plot.set_title(title, fontsize=10)
         if image:
-            figure.colorbar(
-                image, ax=grid, label=style.label(self._layout.fields[channel]), pad=0.01
-            )
+            label = style.label(self._layout.fields[channel])
+            figure.colorbar(image, ax=grid, label=label, pad=0.01)
         return figure
 
     def spectra(self, field: str | None = None) -> Figure:
@@ -69,14 +64,10 @@ class Diagnosis:
             sides = [self._truth, *(self._at(trace, tau) for trace in self._traces.values())]
             for index, side in enumerate(sides):
                 values = side[:, channel].double()
-                energy = (
-                    complete_spectra(values.nan_to_num(float(values.nanmean()))).mean(0).numpy()
-                )
-                plot.semilogx(
-                    np.arange(1, len(energy) + 1),
-                    energy,
-                    color=f"C{index - 1}" if index else "black",
-                )
+                filled = values.nan_to_num(float(values.nanmean()))
+                energy = complete_spectra(filled).mean(0).numpy()
+                colour = f"C{index - 1}" if index else "black"
+                plot.semilogx(np.arange(1, len(energy) + 1), energy, color=colour)
                 plot.set_yscale("log" if (energy > 0).any() else "linear")
             plot.set(title=f"τ = {tau:g}", xlabel="shell")
             plot.sharey(plots[0])
@@ -86,9 +77,8 @@ class Diagnosis:
 
     def paths(self, field: str | None = None) -> Figure:
         """Plot paths in two principal components, and the densities of their ends and the truth."""
-        found, truth = diagnosis.principal_paths(
-            list(self._traces.values()), self._truth, self._channel(field)
-        )
+        traces, channel = list(self._traces.values()), self._channel(field)
+        found, truth = diagnosis.principal_paths(traces, self._truth, channel)
         figure, plots = style.panels(len(found), min(4.5, 11 / len(found)))
         for index, (plot, name, paths) in enumerate(zip(plots, self._traces, found, strict=True)):
             colour = f"C{index}"
@@ -101,13 +91,8 @@ class Diagnosis:
                     lows, highs = points.min(0) - points.std(0), points.max(0) + points.std(0)
                     mesh = np.stack(np.meshgrid(*np.linspace(lows, highs, 40).T))
                     density = gaussian_kde(points.T)(mesh.reshape(2, -1)).reshape(40, 40)
-                    plot.contour(
-                        *mesh,
-                        density,
-                        density.max() * np.array([0.2, 0.6]),
-                        colors=shade,
-                        alpha=0.4,
-                    )
+                    levels = density.max() * np.array([0.2, 0.6])
+                    plot.contour(*mesh, density, levels, colors=shade, alpha=0.4)
             plot.set(title=style.text(name), xlabel="component 1")
             plot.sharex(plots[0])
             plot.sharey(plots[0])
@@ -119,15 +104,12 @@ class Diagnosis:
         channel = self._channel(field)
         figure, (errors, bends, sizes) = style.panels(3)
         for index, trace in enumerate(self._traces.values()):
-            colour = f"C{index}"
-            errors.plot(
-                trace.taus, diagnosis.squared_errors(trace, self._truth, channel), color=colour
-            )
-            if trace.chosen_taus is not None:
+            colour, chosen = f"C{index}", trace.chosen_taus
+            squares = diagnosis.squared_errors(trace, self._truth, channel)
+            errors.plot(trace.taus, squares, color=colour)
+            if chosen is not None:
                 bends.plot(*diagnosis.curvature(trace, channel), color=colour)
-                sizes.stairs(
-                    np.diff(trace.chosen_taus), trace.chosen_taus, color=colour, linewidth=1.5
-                )
+                sizes.stairs(np.diff(chosen), chosen, color=colour, linewidth=1.5)
         titles = ("mean square error", "rms acceleration", "steps of the curvature sampler")
         for plot, title in zip((errors, bends, sizes), titles, strict=True):
             plot.set(title=title, xlabel="τ", xlim=(0, 1))
@@ -141,20 +123,19 @@ class Diagnosis:
                 yield f"{style.file_stem(field, index)}-{kind}", getattr(self, kind)(field)
 
     def page(self, reference: str, case: int) -> str:
-        images = [
-            {kind: style.embedded(getattr(self, kind)(x)) for kind in KINDS}
-            for x in self._layout.names
-        ]
-        members = next(iter(self._traces.values())).default.shape[0]
+        images = {
+            name: {kind: style.embedded(getattr(self, kind)(name)) for kind in KINDS}
+            for name in self._layout.names
+        }
         return fill(
             "diagnosis.html",
             reference=reference,
             case=case,
-            members=members,
+            members=len(next(iter(self._traces.values())).default),
             outcomes=len(self._truth),
             fine_steps=diagnosis.FINE_STEPS,
             terms=self.terms,
-            fields=dict(zip(self._layout.names, images, strict=True)),
+            fields=images,
         )
 
     def _channel(self, field: str | None) -> int:

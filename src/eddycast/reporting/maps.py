@@ -14,29 +14,21 @@ from eddycast.evaluation.summaries import Maps
 from eddycast.reporting import style
 
 PANEL_INCHES = 2.0
-ANIMATION_PIXELS, FRAME_MILLISECONDS = 224, 120
+# An animation's panels are so wide, and each of its frames lasts so long.
+PIXELS, MILLISECONDS = 224, 120
 
 
 def maps_figure(rows: Mapping[str, Maps], field: Variable, layout: Layout) -> Figure:
     """Plot a row for each ensemble, the reference first, on colour scales that the rows share."""
     axes, truth = layout.axes[-2:], next(iter(rows.values()))
     shown = max(len(maps.members) for maps in rows.values())
-    titles = [
-        "mean",
-        *(f"member {j}" for j in range(shown)),
-        "standard deviation",
-        "error of the mean",
-    ]
-    table = [
-        [
-            maps.mean,
-            *maps.members,
-            *[None] * (shown - len(maps.members)),
-            maps.spread,
-            None if maps is truth else maps.mean - truth.mean,
-        ]
-        for maps in rows.values()
-    ]
+    members = [f"member {j}" for j in range(shown)]
+    titles = ["mean", *members, "standard deviation", "error of the mean"]
+    table = []
+    for maps in rows.values():
+        missing = [None] * (shown - len(maps.members))
+        error = None if maps is truth else maps.mean - truth.mean
+        table.append([maps.mean, *maps.members, *missing, maps.spread, error])
 
     def column(*indices: int) -> list[np.ndarray]:
         return [panel for row in table for i in indices if (panel := row[i]) is not None]
@@ -49,9 +41,7 @@ def maps_figure(rows: Mapping[str, Maps], field: Variable, layout: Layout) -> Fi
     ]
     height = PANEL_INCHES * style.aspect_of(axes) * len(rows) + 1.35
     figure = Figure(figsize=(PANEL_INCHES * len(titles) + 0.7, height), layout="constrained")
-    grid = figure.subplots(
-        len(rows), len(titles), squeeze=False, sharex=True, sharey=len(axes) == 2
-    )
+    grid = figure.subplots(len(rows), len(titles), squeeze=False, sharex=True, sharey=len(axes) > 1)
     for columns, scale in groups:
         image = None
         for row, plots in zip(table, grid, strict=True):
@@ -80,7 +70,7 @@ def animation(frames: Sequence[Sequence[np.ndarray]], layout: Layout) -> bytes:
     norm, colours = style.value_scale([panels[0] for panels in frames])
     palette = colormaps[colours].with_extremes(bad="0.75")
     y, x = layout.axes[-2:]
-    size = ANIMATION_PIXELS, round(ANIMATION_PIXELS * style.aspect_of((y, x)))
+    size = PIXELS, round(PIXELS * style.aspect_of((y, x)))
     order = np.ix_(np.argsort(-style.points(y)), np.argsort(style.points(x)))
     images = []
     for index, panels in enumerate(frames):
@@ -88,17 +78,9 @@ def animation(frames: Sequence[Sequence[np.ndarray]], layout: Layout) -> bytes:
         for place, panel in enumerate(panels):
             picture = Image.fromarray(palette(norm(panel[order]), bytes=True)[..., :3])
             image.paste(picture.resize(size, Image.Resampling.BILINEAR), ((size[0] + 6) * place, 0))
-        image.paste(
-            "grey", (0, size[1] + 4, image.width * (index + 1) // len(frames), image.height)
-        )
+        progress = image.width * (index + 1) // len(frames)
+        image.paste("grey", (0, size[1] + 4, progress, image.height))
         images.append(image)
-    file = io.BytesIO()
-    images[0].save(
-        file,
-        "WEBP",
-        save_all=True,
-        append_images=images[1:],
-        duration=FRAME_MILLISECONDS,
-        quality=70,
-    )
+    file, (first, *later) = io.BytesIO(), images
+    first.save(file, "WEBP", save_all=True, append_images=later, duration=MILLISECONDS, quality=70)
     return file.getvalue()

@@ -1,8 +1,7 @@
 """One HTML page that compares ensembles with their reference, and its figures one by one."""
 
 import gc
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,30 +33,27 @@ def figures(
     settings = EvaluateOptions(**dict(ScoringOptions.parse(options)))
     if not ensembles:
         raise InputError("no ensemble was given")
-    job = partial(_figures, reference, ensembles, climatology, settings)
+
+    def job(world: World) -> Figures:
+        first = Evaluation.open(ensembles[0], reference, climatology, settings, world)
+        alike = settings.model_copy(update={"fields": first.layout.names})
+        others = [Evaluation.open(x, reference, None, alike, world) for x in ensembles[1:]]
+        return Figures(_side_by_side(first, *others))
+
     return launch(settings, job, joins_launch=False)
 
 
-def _figures(
-    reference: Source,
-    ensembles: Sequence[Source],
-    climatology: Source | None,
-    settings: EvaluateOptions,
-    world: World,
-) -> Figures:
-    first = Evaluation.open(ensembles[0], reference, climatology, settings, world)
-    alike = settings.model_copy(update={"fields": first.layout.names})
-    found = [first, *(Evaluation.open(x, reference, None, alike, world) for x in ensembles[1:])]
+def _side_by_side(*found: Evaluation) -> dict[str, Evaluation]:
+    first = found[0]
     for other in found[1:]:
         times = [[(match.case, match.time) for match in x.matches] for x in (first, other)]
         difference = other.layout.difference(first.layout)
         if difference or times[0] != times[1]:
             cause = difference or "it covers other cases or times"
             raise InputError(f"{other.ensemble.name} is unlike {first.ensemble.name}: {cause}")
-    labels = labels_of((each.ensemble.name for each in found), [REFERENCE])
     for each in found:
         _ = each.scores  # now, while the world is there
-    return Figures(dict(zip(labels, found, strict=True)))
+    return dict(zip(labels_of((x.ensemble.name for x in found), [REFERENCE]), found, strict=True))
 
 
 @with_keywords(ReportOptions)
