@@ -33,8 +33,11 @@ DAY = 86400.0
 SEASON = 6.5 * DAY
 YEAR_DAYS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
 
+Cycles = list[tuple[float, float]]
 Frame = tuple[Run, int, int]
 """It names a run, one of its frames and one of its members."""
+Fitting = Callable[[Run, int], np.ndarray]
+"""It returns the frames that fit, among so many first frames of a run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +58,8 @@ class Past:
             return 0.0
         return float(np.ptp([run.times.absolute[: self.stop][[0, -1]] for run in self.runs]))
 
-    def shuffled(
-        self, fitting: Callable[[Run, int], np.ndarray], count: int, rng: np.random.Generator
-    ) -> list[Frame]:
-        """Pick a few times `count` frames at random, among the `fitting(run, length)` ones."""
+    def shuffled(self, fitting: Fitting, count: int, rng: np.random.Generator) -> list[Frame]:
+        """Pick a few times `count` frames at random, among the `fitting` ones."""
         total = int(self._edges[-1])
         chosen = rng.choice(total, min(total, max(MOST_TRAJECTORIES, 2 * count)), replace=False)
         owners = np.searchsorted(self._edges, chosen, side="right") - 1
@@ -146,7 +147,7 @@ class Baselines:
             skipped = 0 if past.stop else self._lead_steps * (match.step + 1)
             makers["climatology"] = partial(self._climatology, past, len(match.ensemble), skipped)
             if cycles := _cycles(past, run.times):
-                alike = _same_phase(run.times.absolute[frame], cycles)
+                alike = partial(_same_phase, run.times.absolute[frame], cycles)
                 makers["seasonal"] = lambda: self._frames.members(
                     past.shuffled(alike, MEMBERS, rng)
                 )
@@ -174,28 +175,24 @@ class Baselines:
         def anywhere(_: Run, length: int) -> np.ndarray:
             return np.arange(length)
 
+        def with_end(fitting: Fitting, other: Run, length: int) -> np.ndarray:
+            frames = fitting(other, length)
+            return frames[(ends(other)[frames] > frames) & (ends(other)[frames] < length)]
+
         cycles = _cycles(past, run.times)
-        alike = _same_phase(begin, cycles) if cycles else same_time
+        alike: Fitting = partial(_same_phase, begin, cycles) if cycles else same_time
         for fitting in (anywhere,) if run.times.has_dates and not cycles else (alike, anywhere):
-
-            def with_end(
-                other: Run, length: int, pick: Callable[[Run, int], np.ndarray] = fitting
-            ) -> np.ndarray:
-                frames = pick(other, length)
-                return frames[(ends(other)[frames] > frames) & (ends(other)[frames] < length)]
-
             changes: list[np.ndarray] = []
-            for other, frame, member in past.shuffled(with_end, MEMBERS, rng):
+            for other, frame, member in past.shuffled(partial(with_end, fitting), MEMBERS, rng):
                 later = self._frames.state(other, int(ends(other)[frame]), member)
                 change = later - self._frames.state(other, frame, member)
                 changes += [change] if is_present(change[None])[0] else []
                 if len(changes) == MEMBERS:
                     break
             if len(changes) >= LEAST_MEMBERS:
-                starts = [
-                    self._frames.state(run, start, j % run.members) for j in range(len(changes))
-                ]
-                return Members.of(np.stack(starts) + np.nan_to_num(changes))
+                members = [j % run.members for j in range(len(changes))]
+                starts = np.stack([self._frames.state(run, start, j) for j in members])
+                return Members.of(starts + np.nan_to_num(changes))
         return None
 
     def _other_outcomes(
@@ -229,7 +226,7 @@ def _holds(record: Run, run: Run, frame: int) -> bool:
     return np.array_equal(record.state(place), run.state(frame), equal_nan=True)
 
 
-def _cycles(past: Past, times: Timeline) -> list[tuple[float, float]]:
+def _cycles(past: Past, times: Timeline) -> Cycles:
     """Return the day and the year, each with a window, if the past resolves and spans them."""
     if not (past.seconds and times.has_dates):
         return []
@@ -240,17 +237,10 @@ def _cycles(past: Past, times: Timeline) -> list[tuple[float, float]]:
     return [x for x in windows if step < 0.75 * x[0] and past.seconds + 2 * step >= x[0]]
 
 
-def _same_phase(
-    moment: float, cycles: Sequence[tuple[float, float]]
-) -> Callable[[Run, int], np.ndarray]:
-    def frames(run: Run, length: int) -> np.ndarray:
-        gaps = run.times.absolute[:length] - moment
-        near = [
-            np.abs((gaps + cycle / 2) % cycle - cycle / 2) <= window for cycle, window in cycles
-        ]
-        return np.flatnonzero(np.all(near, axis=0))
-
-    return frames
+def _same_phase(moment: float, cycles: Cycles, run: Run, length: int) -> np.ndarray:
+    gaps = run.times.absolute[:length] - moment
+    near = [np.abs((gaps + cycle / 2) % cycle - cycle / 2) <= window for cycle, window in cycles]
+    return np.flatnonzero(np.all(near, axis=0))
 
 
 def _frames_later(times: Timeline, like: Timeline, duration: float, frames: int) -> np.ndarray:

@@ -24,6 +24,7 @@ from eddycast.ops.batch import Batch
 from eddycast.ops.noise import Stream, keyed_rng, member_noise
 
 FINE_STEPS = 48
+TERMS = ("coverage", "fit", "straightness", "discretisation")
 ADVICE = {
     "coverage": "Use a finer grid: the scales that this one lacks are the largest error.",
     "fit": "Train longer, or on more data: the network's own error is the largest.",
@@ -32,7 +33,7 @@ ADVICE = {
 
 
 class Recorder(Sampler):
-    """Steps as `inner` does, and keeps the time and state before each step."""
+    """It steps as `inner` does, and keeps the time and state before each step."""
 
     name: str = "recorder"
     inner: Sampler
@@ -47,18 +48,18 @@ class Recorder(Sampler):
 
 @dataclass(frozen=True)
 class Trace:
-    """One model's members for one case."""
+    """A trace holds one model's members for one case."""
 
     taus: np.ndarray
     states: Tensor
-    """`(tau, member, channel, *space)` in physical units, along a finely stepped path."""
+    """They are `(tau, member, channel, *space)` in physical units, along a finely stepped path."""
     default: Tensor
-    """The members that the model's own sampler gives from the same noise."""
+    """The model's own sampler gives these members from the same noise."""
     calls: float
     chosen_taus: np.ndarray | None
-    """Where the `curvature` sampler steps, for the first member."""
+    """The `curvature` sampler steps here, for the first member."""
     stochastic: bool = False
-    """Whether the model's own sampler draws further noise."""
+    """It says whether the model's own sampler draws further noise."""
 
     @classmethod
     @torch.no_grad()
@@ -79,10 +80,8 @@ class Trace:
         members, calls = torch.from_numpy(own.state.numpy()), float(own.calls.double().mean())
         calls = int(calls) if calls.is_integer() else calls
         if not method.samplers:  # one call is one straight step
-            start, taus = (
-                decoded(noise(len(batch))(members.shape)),
-                np.linspace(0, 1, FINE_STEPS + 1),
-            )
+            start = decoded(noise(len(batch))(members.shape))
+            taus = np.linspace(0, 1, FINE_STEPS + 1)
             states = torch.stack([start.lerp(members, float(tau)) for tau in taus])
             return cls(taus, states, members, calls, None)
         fine, adaptive = Recorder(inner=SAMPLERS["ab2"]), Recorder(inner=SAMPLERS["curvature"])
@@ -96,26 +95,22 @@ class Trace:
 
 
 def terms(trace: Trace, truth: Tensor) -> dict[str, float | None]:
-    """`truth` is the reference's `(member, channel, *space)`."""
-    rows = []
+    """Return the four terms, against the reference's `truth` `(member, channel, *space)`."""
+    found: dict[str, list[float]] = {key: [] for key in TERMS}
     for channel in range(truth.shape[1]):
         field = truth[:, channel].double()
         valid = field.isfinite().all(0)
         real, scale = field[:, valid], float(field[:, valid].std())
         path = trace.states[:, :, channel][..., valid].double()
+        default = trace.default[:, channel][:, valid].double()
         if scale > 0:
-            found = {
-                "coverage": _beyond_the_grid(field) if valid.all() else None,
-                "fit": _fit(path[-1], real),
-                "straightness": _bend(path, trace.taus),
-                "discretisation": (_fit if trace.stochastic else w1)(
-                    trace.default[:, channel][:, valid].double(), path[-1]
-                ),
-            }
-            rows.append({key: x if x is None else x / scale for key, x in found.items()})
-    keys = ("coverage", "fit", "straightness", "discretisation")
-    known = {key: [x for row in rows if (x := row[key]) is not None] for key in keys}
-    return {key: sum(values) / len(values) if values else None for key, values in known.items()}
+            if valid.all() and (missed := _beyond_the_grid(field)) is not None:
+                found["coverage"].append(missed / scale)
+            found["fit"].append(_fit(path[-1], real) / scale)
+            found["straightness"].append(_bend(path, trace.taus) / scale)
+            distance = _fit if trace.stochastic else w1
+            found["discretisation"].append(distance(default, path[-1]) / scale)
+    return {key: sum(values) / len(values) if values else None for key, values in found.items()}
 
 
 def advice(found: dict[str, float | None]) -> str:
@@ -124,7 +119,7 @@ def advice(found: dict[str, float | None]) -> str:
 
 
 def _beyond_the_grid(members: Tensor) -> float | None:
-    """The rms of the scales that the grid lacks, if the last octave's power law went on."""
+    """Return the rms of the scales that the grid lacks, if the last octave's power law went on."""
     last = min(members.shape[1:]) // 2 - 1
     energies = energy_spectrum(members, "circular")[max(1, last // 2) : last + 1].numpy()
     if len(energies) < 2 or not (energies > 0).all():
@@ -143,7 +138,7 @@ def _fit(members: Tensor, real: Tensor) -> float:
 
 
 def _bend(path: Tensor, taus: np.ndarray) -> float:
-    """The rms distance from the straight line between a path's ends, averaged over tau."""
+    """Return the rms distance from the straight line between a path's ends, averaged over tau."""
     gaps = [
         float((x - path[0].lerp(path[-1], float(tau))).square().mean().sqrt())
         for x, tau in zip(path, taus, strict=True)
@@ -152,21 +147,19 @@ def _bend(path: Tensor, taus: np.ndarray) -> float:
 
 
 def curvature(trace: Trace, channel: int) -> tuple[np.ndarray, np.ndarray]:
-    """The inner taus, and the rms acceleration of the paths there.
+    """Return the inner taus, and the rms acceleration of the paths there.
 
     The last step is left out, since it includes the calibration and the physical laws.
     """
-    path, taus = (
-        trace.states[:-1, :, channel].double().flatten(1),
-        torch.from_numpy(trace.taus[:-1]),
-    )
+    path = trace.states[:-1, :, channel].double().flatten(1)
+    taus = torch.from_numpy(trace.taus[:-1])
     velocity = path.diff(dim=0) / taus.diff()[:, None]
     acceleration = 2 * velocity.diff(dim=0) / (taus[2:] - taus[:-2])[:, None]
     return trace.taus[1:-2], acceleration.square().nanmean(1).sqrt().numpy()
 
 
 def squared_errors(trace: Trace, truth: Tensor, channel: int) -> np.ndarray:
-    """At each tau, the mean square distance of member j from the reference's member j."""
+    """Return the mean square distance of member j from the reference's member j, at each tau."""
     partners = truth[torch.arange(trace.states.shape[1]) % len(truth), channel]
     return (trace.states[:, :, channel] - partners).double().square().flatten(1).nanmean(1).numpy()
 
@@ -174,7 +167,7 @@ def squared_errors(trace: Trace, truth: Tensor, channel: int) -> np.ndarray:
 def principal_paths(
     traces: Sequence[Trace], truth: Tensor, channel: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each trace `(tau, member, 2)` and the truth `(member, 2)`, in two shared components.
+    """Return each trace `(tau, member, 2)` and the truth `(member, 2)`, in two shared components.
 
     The components are those of the members and the truth together, in which noise is small.
     """

@@ -14,27 +14,22 @@ MEDIAN_EXCESS, LARGEST_EXCESS = 1.0, 5.0
 # The first lead time has no earlier members to widen that range, and tails may be heavy.
 FIRST_EXCESS = 100.0
 
+Extremes = tuple[np.ndarray, np.ndarray]
+"""The ensemble and the reference have least and greatest values `(member, field, 2)`."""
 
-@dataclass(frozen=True)
-class Extremes:
-    """They are a case's least and greatest values `(member, field, 2)`. NaN marks a lost member."""
 
-    ensemble: np.ndarray
-    reference: np.ndarray
+def extremes_of(match: Match) -> Extremes:
+    """Find one case's extremes. NaN marks a lost member, and the start counts as reference."""
+    valid = ~np.isnan(match.reference.read(slice(1))[0])
 
-    @classmethod
-    def of(cls, match: Match) -> Self:
-        valid = ~np.isnan(match.reference.read(slice(1))[0])
+    def ends(*sides: Members | None) -> np.ndarray:
+        space, found = tuple(range(2, 1 + valid.ndim)), []
+        for block in (block for members in sides if members for block in members.blocks()):
+            low = block.min(space, where=valid, initial=np.inf)
+            found.append(np.stack([low, block.max(space, where=valid, initial=-np.inf)], -1))
+        return np.concatenate(found, dtype=np.float64)
 
-        def ends(members: Members) -> np.ndarray:
-            space, found = tuple(range(2, 1 + len(members.shape))), []
-            for block in members.blocks():
-                low = block.min(space, where=valid, initial=np.inf)
-                found.append(np.stack([low, block.max(space, where=valid, initial=-np.inf)], -1))
-            return np.concatenate(found, dtype=np.float64)
-
-        reference = [match.reference, *filter(None, [match.start])]
-        return cls(ends(match.ensemble), np.concatenate([ends(x) for x in reference]))
+    return ends(match.ensemble), ends(match.reference, match.start)
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,7 @@ class Range:
 
     @classmethod
     def of(cls, step: int, cases: Sequence[Extremes]) -> Self:
-        ours = np.concatenate([x.ensemble for x in cases])
-        theirs = np.concatenate([x.reference for x in cases])
+        ours, theirs = map(np.concatenate, zip(*cases, strict=True))
         largest = np.stack([ours[..., 0].min(axis=0), ours[..., 1].max(axis=0)], -1)
         return cls(step, np.median(ours, axis=0), largest, _envelope(theirs))
 

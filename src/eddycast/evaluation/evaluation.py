@@ -14,17 +14,12 @@ from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.read_options import ReadOptions
 from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import BASELINES, Baselines
-from eddycast.evaluation.details import Details, most_members
-from eddycast.evaluation.intervals import intervals
-from eddycast.evaluation.leads import Leads, dependence_of, shared_scores
+from eddycast.evaluation.details import details_of, most_members
+from eddycast.evaluation.intervals import Dependence, intervals
+from eddycast.evaluation.leads import Leads, shared_scores
 from eddycast.evaluation.matching import Match, Matching, match_cases
 from eddycast.evaluation.options import EvaluateOptions
-from eddycast.evaluation.physics import holding
-from eddycast.evaluation.quantities import (
-    default_quantities,
-    distributions,
-    users_quantities,
-)
+from eddycast.evaluation.quantities import default_quantities, distributions, users_quantities
 from eddycast.evaluation.remarks import remarks
 from eddycast.evaluation.scores import Scorer, summarize
 from eddycast.evaluation.verdict import Verdict
@@ -118,16 +113,16 @@ class Evaluation:
     @cached_property
     def scores(self) -> dict[str, Any]:
         """They are all that `evaluate` returns. A number that overflows is None, as JSON needs."""
-        with np.errstate(over="ignore"):
-            return _finite_or_none(self._scores())
+        return _finite_or_none(self._scores())
 
+    @np.errstate(over="ignore")
     def _scores(self) -> dict[str, Any]:
         ensemble, settings, scorer = self.ensemble, self.settings, self._scorer
         quantities = users_quantities(settings.quantities, self.layout)
         matches, leads = self.matches, self._leads
         with about(ensemble.name):
             cases = scorer.scores(matches)
-        dependence = dependence_of(self.matching, matches)
+        dependence = Dependence.of(self.matching, matches)
         scores = summarize(cases, scorer.floors(matches)) | self._baseline_scores()
         scores |= {
             "cases": len(matches),
@@ -152,16 +147,12 @@ class Evaluation:
                 | {"fields": {name: cases[name][i] for name in cases}}
                 for i, match in enumerate(matches)
             ],
-            "physics": holding(leads.constraints, self.layout),
+            "physics": leads.constraints,
         }
         quantities += default_quantities(matches[0], self.layout)
-        studies: dict[str, Callable[[], Any]] = {
-            "details": partial(
-                Details(self.layout, settings.seed).of, matches, dependence.independent
-            ),
-            "quantities": partial(distributions, quantities, matches),
-        }
-        scores |= zip(studies, self.world.map(operator.call, list(studies.values())), strict=True)
+        details = partial(details_of, matches, self.layout, settings.seed, dependence)
+        jobs: list[Callable[[], Any]] = [details, partial(distributions, quantities, matches)]
+        scores["details"], scores["quantities"] = self.world.map(operator.call, jobs)
         notes = [*self._omissions(), *remarks(scores, min(self.layout.shape))]
         return scores | {"verdict": self.verdict.as_dict(notes, scores["warnings"])}
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -26,10 +27,8 @@ class ImageFeatures:
             ) from None
         transformers.logging.disable_progress_bar()
         try:
-            with open(
-                transformers.utils.cached_file(name, "preprocessor_config.json"), "rb"
-            ) as file:
-                settings = json.load(file)
+            path = transformers.utils.cached_file(name, "preprocessor_config.json")
+            settings = json.loads(Path(path).read_bytes())
             self._mean, self._std = (
                 torch.tensor(settings[key], device=device)[:, None, None]
                 for key in ("image_mean", "image_std")

@@ -16,7 +16,6 @@ import numpy as np
 from eddycast.core.errors import InputError
 from eddycast.io.parameters import is_label, parameter_values
 from eddycast.io.runs import Run, file_names
-from eddycast.io.series import Series
 from eddycast.io.sketch import COORDINATE, sketch, stored_sketches
 
 # Two starts are the same state if they differ by less than this share of one step's change.
@@ -58,10 +57,6 @@ class Identities:
                 )
         return self._in_order(choices, [not x for x in unknown])
 
-    @property
-    def _ensemble(self) -> Series:
-        return self.cases[0].series
-
     @cached_property
     def _is_forecast(self) -> bool:
         """Tell whether the reference is itself a set of forecasts, which lacks its starts."""
@@ -70,7 +65,7 @@ class Identities:
     def _by_start(self) -> list[np.ndarray | None]:
         """Return the runs that hold each case's start, or None where that cannot be told."""
         found: list[np.ndarray | None] = [None] * len(self.cases)
-        ensemble = self._ensemble
+        ensemble = self.cases[0].series
         if self._is_forecast or not ensemble.times.labelled:
             return found
         stored = stored_sketches(ensemble.dataset, ensemble.layout)
@@ -89,9 +84,8 @@ class Identities:
             holders = np.flatnonzero(frames >= 0)
             if not len(holders):
                 continue
-            theirs = np.array(
-                [sketch(self.runs[i].state(frames[i]))[channels] for i in holders.tolist()]
-            )
+            states = (self.runs[i].state(frames[i]) for i in holders.tolist())
+            theirs = np.array([sketch(state)[channels] for state in states])
             for case in np.flatnonzero(times == time).tolist():
                 # Sums over other cells than the start's say nothing.
                 comparable = (theirs[..., 0] == ours[case, :, 0]).all(axis=1)
@@ -113,7 +107,7 @@ class Identities:
         return found
 
     def _by_parameters(self, choices: list[np.ndarray]) -> list[np.ndarray]:
-        for name in map(str, self._ensemble.dataset.variables):
+        for name in map(str, self.cases[0].series.dataset.variables):
             ours = None if is_label(name) else _numbers(self.cases, name)
             theirs = None if ours is None else _numbers(self.runs, name)
             if ours is None or theirs is None:
@@ -132,7 +126,7 @@ class Identities:
         """Return the run that each case falls in, or -1, if the runs cover different periods."""
         if not all(x.times.labelled for x in (self.cases[0], *self.runs)):
             return np.zeros(len(self.cases), int) if len(self.runs) == 1 else None
-        clock = self._ensemble.times
+        clock = self.cases[0].series.times
         spans = np.array([clock.converted(run.times)[[0, -1]] for run in self.runs])
         order = np.argsort(spans[:, 0])
         first, last = spans[order].T

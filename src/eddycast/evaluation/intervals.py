@@ -3,14 +3,17 @@
 A percentile bootstrap of four cases covers only three times in four what it claims nine in ten.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import stdtrit
 
+from eddycast.evaluation.matching import Match, Matching
 from eddycast.evaluation.scores import CaseScores, by_field, pool_cases
+from eddycast.io.runs import Run
 
 LEVEL = 0.9
 
@@ -23,6 +26,20 @@ class Dependence:
     """These are the cases of each run, in the order of time."""
     independent: int
     """So many cases do not overlap in time."""
+
+    @classmethod
+    def of(cls, matching: Matching, matches: Sequence[Match]) -> Self:
+        ends = [matching.frames[match.case, match.step] for match in matches]
+        series, independent = defaultdict(list), 0
+        covered: dict[Run, int] = {}
+        for place in np.argsort(ends, stable=True).tolist():
+            match, end = matches[place], ends[place]
+            run, start = matching.runs[match.case], matching.start_frames[match.case]
+            series[run].append(place)
+            start = start if start >= 0 else end - 1 - match.step
+            if run not in covered or start >= covered[run]:
+                independent, covered[run] = independent + 1, end
+        return cls(list(series.values()), independent)
 
     def effective(self, influences: np.ndarray) -> np.ndarray:
         """Count the independent cases for each column, lowered by any serial correlation."""
@@ -59,6 +76,4 @@ def intervals(cases: CaseScores, dependence: Dependence) -> dict[str, Any]:
         low = np.maximum(means[0] - margin, np.minimum(means[0], 0))
         high = np.fmax(means[0] + margin, means[0] * np.exp((margin / means[0]).clip(max=2)))
     ends = np.dstack([low, high])
-    return by_field(
-        cases, [[x.tolist() if np.isfinite(x).all() else None for x in y] for y in ends]
-    )
+    return by_field(cases, [[x.tolist() if all(np.isfinite(x)) else None for x in y] for y in ends])

@@ -9,20 +9,16 @@ from typing import Any
 import numpy as np
 
 from eddycast.evaluation.baselines import Baselines
-from eddycast.evaluation.divergence import Extremes, Range
+from eddycast.evaluation.divergence import Extremes, Range, extremes_of
 from eddycast.evaluation.intervals import Dependence
 from eddycast.evaluation.matching import Match, Matching
-from eddycast.evaluation.permutation import (
-    MOST_MEMBERS,
-    LeadTotals,
-    PermutationTest,
-    Terms,
-    terms_of,
-)
-from eddycast.evaluation.physics import Measurement, check_constraints, worst_of
+from eddycast.evaluation.permutation import LeadTotals, PermutationTest, Terms, terms_of
+from eddycast.evaluation.physics import Measurement, check_constraints, holding, worst_of
 from eddycast.evaluation.scores import CaseScores, Scorer, Scores, summarize
 from eddycast.evaluation.skill import Skill
 
+# The permutation test sees at most so many members of each side.
+MOST_MEMBERS = 64
 # So many cases' terms are held at once.
 CASES_AT_ONCE = 32
 
@@ -57,9 +53,8 @@ class Leads:
         self._layout, self._details = scorer.layout, details
         most = min(MOST_MEMBERS, scorer.most_members or MOST_MEMBERS)
         members = min(most, matching.cases[0].members)
-        self.test = PermutationTest(
-            self._layout.names, members, min(most, *(run.members for run in matching.runs))
-        )
+        outcomes = min(most, *(run.members for run in matching.runs))
+        self.test = PermutationTest(self._layout.names, members, outcomes)
         self.leads: list[Lead] = []
         self.ranges: list[Range] = []
         self.constraints: list[Measurement] = []
@@ -70,6 +65,7 @@ class Leads:
         for step in range(matching.steps):
             if step < self.end and (matches := matching.at(step)):
                 self._add(step, matches)
+        self.constraints = holding(self.constraints, self._layout)
 
     def _add(self, step: int, matches: Sequence[Match]) -> None:
         totals, cases = LeadTotals(self._scorer.seed), []
@@ -86,7 +82,7 @@ class Leads:
             return
         self.constraints = worst_of([*self.constraints, *(x for y in cases for x in y.constraints)])
         self.latest |= {x.case: case.scores for x, case in zip(matches, cases, strict=True)}
-        dependence = dependence_of(self._matching, matches)
+        dependence = Dependence.of(self._matching, matches)
         if totals.cases:
             self.test.add(step, totals, dependence.independent)
         baselines = shared_scores(self._layout.names, [case.scores for case in cases])
@@ -100,15 +96,12 @@ class Leads:
         self.leads.append(Lead(step, lead_time, dependence.independent, row, skill))
 
     def _measure(self, others: Sequence[Match], match: Match) -> _Case:
-        match = replace(
-            match,
-            ensemble=match.ensemble.loaded(),
-            reference=match.reference.loaded(),
-            start=match.start and match.start.loaded(),
-        )
-        extremes, score = Extremes.of(match), self._scorer.case
+        ensemble, reference = match.ensemble.loaded(), match.reference.loaded()
+        start = match.start and match.start.loaded()
+        match = replace(match, ensemble=ensemble, reference=reference, start=start)
+        extremes, score = extremes_of(match), self._scorer.case
         # Values that are missing from the first lead time on are a mask, which scoring refuses.
-        if self.leads and np.isnan(extremes.ensemble).any():
+        if self.leads and np.isnan(extremes[0]).any():
             return _Case({}, extremes)
         scores = {"ensemble": score(match), "floor": score(match, floor=True)}
         scores |= {name: score(x) for name, x in self._baselines.of(match, others).items()}
@@ -117,10 +110,6 @@ class Leads:
         test, weights = self.test, self._layout.cell_weights
         terms = terms_of(match, test.members, test.outcomes, weights) if test.members > 1 else None
         return _Case(scores, extremes, check_constraints(match, self._layout), terms)
-
-
-def dependence_of(matching: Matching, matches: Sequence[Match]) -> Dependence:
-    return Dependence(matching.series_of(matches), matching.independent(matches))
 
 
 def shared_scores(

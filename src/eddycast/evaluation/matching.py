@@ -1,6 +1,5 @@
 """Which frames of an ensemble and of its reference are compared."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -91,24 +90,6 @@ class Matching:
         ours, theirs = unwrapped(members, match.reference, self._periods)
         return replace(match, ensemble=ours, reference=theirs)
 
-    def series_of(self, matches: Sequence[Match]) -> list[list[int]]:
-        """Group the places in `matches` by their run, each group in the order of time."""
-        groups = defaultdict(list)
-        for place in np.argsort([self.frames[x.case, x.step] for x in matches], stable=True):
-            groups[self.runs[matches[place].case]].append(int(place))
-        return list(groups.values())
-
-    def independent(self, matches: Sequence[Match]) -> int:
-        """Count the forecasts that do not overlap in time, since overlapping ones share errors."""
-        count = 0
-        for places in self.series_of(matches):
-            covered = -1
-            for match in (matches[place] for place in places):
-                end, start = self.frames[match.case, match.step], self.start_frames[match.case]
-                if (start if start >= 0 else end - 1 - match.step) >= covered or covered < 0:
-                    count, covered = count + 1, end
-        return count
-
     @cached_property
     def _periods(self) -> np.ndarray:
         return np.fmax(periods_of(self.layout), periods_of(self.ensemble.layout))
@@ -140,10 +121,10 @@ def match_cases(ensemble: Series, reference: Sequence[Series], by: MatchBy = "co
         frames, start_frames = np.full((len(cases), len(cases[0])), -1), np.full(len(cases), -1)
         for case in np.flatnonzero(owners >= 0):
             times, own = runs[owners[case]].times, cases[case].times
-            if not own.labelled:
+            if own.labelled:
+                frames[case] = times.locate(own, slack)
+            else:
                 frames[case, -1] = len(times.values) - 1
-                continue
-            frames[case] = times.locate(own, slack)
         runs = [runs[owner] for owner in owners]
         starts = _implied_starts(cases, runs, frames) if starts is None else starts
         for case in np.flatnonzero(owners >= 0):
@@ -164,9 +145,8 @@ def _implied_starts(
 
         def error(step: int) -> float:
             some = zip(cases[:8], runs, frames[:, step], strict=False)
-            gaps = [
-                x.read(slice(8), step).mean(0) - y.read(slice(8), n).mean(0) for x, y, n in some
-            ]
+            few = slice(8)
+            gaps = [x.read(few, step).mean(0) - y.read(few, n).mean(0) for x, y, n in some]
             return float(np.nansum(np.abs(gaps), dtype=np.float64))
 
         if error(0) < START_ERROR * error(1):

@@ -19,7 +19,7 @@ from scipy.special import stdtrit
 from eddycast.evaluation.matching import Match
 from eddycast.ops.noise import Stream, keyed_rng
 
-MOST_MEMBERS, RELABELLINGS, DRAWS = 64, 256, 2000
+RELABELLINGS, DRAWS = 256, 2000
 FALSE_ALARMS, OUTLIER_CHANCE = 0.015, 1e-3
 REGIONS_AN_AXIS, MOST_FIELDS_IN_PAIRS = 4, 6
 ROUNDING = 1e-6
@@ -54,7 +54,6 @@ class Effect:
 
     @property
     def severity(self) -> float:
-        """The severity is the size over the tolerance."""
         return abs(self.size) / TOLERANCES[self.statistic]
 
 

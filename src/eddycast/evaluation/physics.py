@@ -27,11 +27,9 @@ def check_constraints(match: Match, layout: Layout) -> list[Measurement]:
     """Measure each constraint in the worst member of the ensemble and of the reference."""
     found = []
     for side, members in (("ensemble", match.ensemble), ("reference", match.reference)):
-        first = 0
-        for block in members.blocks():
-            measures = _measures(block, first, match.start, layout)
+        for index, block in enumerate(members.blocks()):
+            measures = _measures(block, index * members.block_size, match.start, layout)
             found += [{"measure": key, "of": name, side: x} for (key, name), x in measures.items()]
-            first += len(block)
     return worst_of(found)
 
 
@@ -66,9 +64,8 @@ def breach(constraint: Measurement, layout: Layout, sizes: dict[str, float]) -> 
         size = sizes[constraint["of"] if constraint["of"] in sizes else layout.gas[-1]] or 1.0
         ours, theirs = -ours / size, -theirs / size
     undeclared = constraint["measure"] == "divergence" and not layout.divergence_free
-    return (
-        ours if ours > max(UNDECLARED if undeclared else SLIGHT, OVER_REFERENCE * theirs) else 0.0
-    )
+    allowed = max(UNDECLARED if undeclared else SLIGHT, OVER_REFERENCE * theirs)
+    return ours if ours > allowed else 0.0
 
 
 def _measures(
@@ -78,12 +75,11 @@ def _measures(
         return values[:, [layout.names.index(name) for name in names]]
 
     found = {}
-    if velocity := layout.divergence_free or _plane_velocity(layout):
+    in_plane = velocity_of(layout) if layout.dims == ("y", "x") else ()
+    if velocity := layout.divergence_free or in_plane:
         vector = part(block, velocity)
-        is_spectral = (
-            all(x.periodic and x.is_even for x in layout.axes) and not np.isnan(vector).any()
-        )
-        share = (divergence_share if is_spectral else _divergence_by_differences)(vector, layout)
+        spectral = all(x.periodic and x.is_even for x in layout.axes) and not np.isnan(vector).any()
+        share = (divergence_share if spectral else _divergence_by_differences)(vector, layout)
         found["divergence", ", ".join(velocity)] = share.max()
     if layout.conserved and start is not None:
         # Member j started from the reference's member j, in turn.
@@ -100,16 +96,11 @@ def _measures(
     return {key: float(value) for key, value in found.items() if np.isfinite(value)}
 
 
-def _plane_velocity(layout: Layout) -> tuple[str, ...]:
-    return (velocity_of(layout) or ()) if layout.dims == ("y", "x") else ()
-
-
 def _divergence_by_differences(vector: np.ndarray, layout: Layout) -> np.ndarray:
     """Return what `divergence_share` does, for grids with walls, masks or uneven cells."""
     rank, vector = len(layout.axes), vector.astype(np.float64)
-    slopes = np.array(
-        [np.gradient(vector, x.points, axis=2 + i) for i, x in enumerate(layout.axes)][::-1]
-    )
+    along = [np.gradient(vector, x.points, axis=2 + i) for i, x in enumerate(layout.axes)]
+    slopes = np.array(along[::-1])
     divergence = np.square(sum(slopes[i, :, i] for i in range(rank)))
     gradient = np.square(slopes).sum(axis=(0, 2))
     known, space = ~np.isnan(gradient), tuple(range(1, 1 + rank))

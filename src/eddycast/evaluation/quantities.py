@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +23,7 @@ REDUCTIONS: dict[str, Any] = {
     "max": np.nanmax,
     "min": np.nanmin,
 }
+EXAMPLE = "gust=max(ux, x=0:0.5, y=0.2) > 1"
 FORM = re.compile(r"(?:([^=()]+)=)?\s*(\w+)\((.+)\)\s*(?:([<>])(.+))?", re.DOTALL)
 Custom = Callable[[xr.Dataset], Any]
 """It gets some members as a dataset `(member, *space)`, and returns a number for each."""
@@ -37,32 +40,27 @@ class Quantity:
     @classmethod
     def parse(cls, text: str, layout: Layout) -> Self:
         """Read `[NAME=]KIND(FIELD[, AXIS=VALUE or AXIS=LOW:HIGH]...)[ > LIMIT]`."""
-        bad = InputError(
-            f"bad --quantity {text!r:.80}; write it as gust=max(ux, x=0:0.5, y=0.2) > 1"
-        )
+        bad = InputError(f"bad --quantity {text!r:.80}; write it as {EXAMPLE}")
         found = FORM.fullmatch(text.strip())
         if not found:
             raise bad
         name, kind, inner, sign, limit = found.groups()
         field, *places = (part.strip() for part in inner.split(","))
         channel = look_up({x: i for i, x in enumerate(layout.names)}, field, "field")
-        reduce, axes = (
-            look_up(REDUCTIONS, kind, "kind of quantity"),
-            {x.name: x for x in layout.axes},
-        )
+        reduce = look_up(REDUCTIONS, kind, "kind of quantity")
+        axes = {x.name: x for x in layout.axes}
         cells = {x.name: np.arange(x.size) for x in layout.axes}
         for dim, _, span in (place.partition("=") for place in places):
             axis = look_up(axes, dim.strip(), "axis")
             cells[axis.name] = _cells(axis, [_finite(x, bad) for x in span.split(":", 1)])
         if kind == "value" and any(len(x) > 1 for x in cells.values()):
             raise InputError(f"{text!r:.80} needs one place on each of {', '.join(layout.dims)}")
-        region: tuple[Any, ...] = (slice(None), *np.ix_(*cells.values()))
+        region = channel, *np.ix_(*cells.values())
 
         def measure(block: np.ndarray) -> np.ndarray:
-            values = block[:, channel][region].reshape(len(block), -1)
-            if np.isnan(values).all(axis=1).any():
+            if np.isnan(_over(region, np.fmax.reduce, block)).any():
                 raise InputError(f"{text!r:.80} lies where the data has no value; move it")
-            return reduce(values.astype(np.float64), axis=1)
+            return _over(region, reduce, block)
 
         label = (name or f"{kind}({inner})").strip()
         return cls(label, field, measure, (sign, _finite(limit, bad)) if sign else None)
@@ -70,9 +68,8 @@ class Quantity:
     @classmethod
     def custom(cls, name: str, function: Custom, layout: Layout) -> Self:
         def measure(block: np.ndarray) -> np.ndarray:
-            fields = {
-                x: (("member", *layout.dims), block[:, i]) for i, x in enumerate(layout.names)
-            }
+            dims = "member", *layout.dims
+            fields = {x: (dims, block[:, i]) for i, x in enumerate(layout.names)}
             values = np.asarray(function(template_of(layout).assign(fields)), np.float64)
             if values.shape != (len(block),) or not np.isfinite(values).all():
                 raise InputError(f"the quantity {name} must give one finite number for each member")
@@ -99,25 +96,14 @@ def default_quantities(match: Match, layout: Layout) -> list[Quantity]:
         mean = maps.mean[channel]
         scatter = np.abs(mean - np.nanmean(mean)) if maps.spread is None else maps.spread[channel]
         place = np.unravel_index(np.nanargmax(scatter), layout.shape)
-        where = ", ".join(
-            f"{x.name}={x.points[i]:.4g}" for x, i in zip(layout.axes, place, strict=True)
-        )
-
-        def probe(block: np.ndarray, index: tuple[Any, ...] = (channel, *place)) -> np.ndarray:
-            return block[(slice(None), *index)].astype(np.float64)
-
-        def over_grid(reduce: Any, channel: int = channel) -> Callable[[np.ndarray], np.ndarray]:
-            return lambda block: reduce(
-                block[:, channel].reshape(len(block), -1).astype(float), axis=1
-            )
-
+        points = zip(layout.axes, place, strict=True)
+        where = ", ".join(f"{axis.name}={axis.points[i]:.4g}" for axis, i in points)
         limit = float(f"{mean[place] + (0 if maps.spread is None else scatter[place] / 2):.4g}")
-        found += [
-            Quantity(f"{name} at {where}", name, probe, (">", limit)),
-            Quantity(f"maximum of {name}", name, over_grid(np.nanmax)),
-        ]
+        probe = partial(_over, (channel, *place), np.mean)
+        found.append(Quantity(f"{name} at {where}", name, probe, (">", limit)))
+        found.append(Quantity(f"maximum of {name}", name, partial(_over, (channel,), np.nanmax)))
         if name not in layout.conserved:
-            found.append(Quantity(f"mean of {name}", name, over_grid(np.nanmean)))
+            found.append(Quantity(f"mean of {name}", name, partial(_over, (channel,), np.nanmean)))
     return found
 
 
@@ -131,13 +117,16 @@ def distributions(quantities: Sequence[Quantity], matches: Sequence[Match]) -> l
         sides = {}
         for side, members in (("ensemble", match.ensemble), ("reference", match.reference)):
             blocks = (np.where(empty, np.nan, x) if empty.any() else x for x in members.blocks())
-            sides[side] = np.concatenate(
-                [[x.measure(block) for x in quantities] for block in blocks], 1
-            )
+            sides[side] = np.hstack([[x.measure(block) for x in quantities] for block in blocks])
         for index, (quantity, result) in enumerate(zip(quantities, results, strict=True)):
             found = {side: _describe(values[index], quantity) for side, values in sides.items()}
             result["cases"].append({"case": match.case, **found})
     return results
+
+
+def _over(region: tuple[Any, ...], reduce: Any, block: np.ndarray) -> np.ndarray:
+    """Reduce each member over the `region`, which is a channel and any of its cells."""
+    return reduce(block[:, *region].reshape(len(block), -1).astype(np.float64), axis=1)
 
 
 def _describe(values: np.ndarray, quantity: Quantity) -> dict[str, Any] | None:
@@ -153,13 +142,10 @@ def _describe(values: np.ndarray, quantity: Quantity) -> dict[str, Any] | None:
 
 
 def _finite(text: str, bad: InputError) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        raise bad from None
-    if not np.isfinite(value):
-        raise bad
-    return value
+    with suppress(ValueError):
+        if np.isfinite(value := float(text)):
+            return value
+    raise bad
 
 
 def _cells(axis: Axis, span: Sequence[float]) -> np.ndarray:

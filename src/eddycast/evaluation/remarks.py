@@ -50,7 +50,5 @@ def _scales(scores: Scores, shortest_axis: int) -> str:
         return f"Its spectrum holds, {within}, at every scale."
     if not held:
         return f"Its spectrum is not {within} even at the largest scale."
-    cells = shortest_axis / held
-    return (
-        f"Its spectrum holds, {within}, down to shell {held}, or waves of about {cells:.0f} cells."
-    )
+    waves = f"waves of about {shortest_axis / held:.0f} cells"
+    return f"Its spectrum holds, {within}, down to shell {held}, or {waves}."

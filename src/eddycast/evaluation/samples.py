@@ -19,7 +19,13 @@ from eddycast.evaluation.options import SampleScoring
 from eddycast.evaluation.sample_floors import coverage_floor, frechet_floor, sliced_floor
 from eddycast.evaluation.scores import CaseScores, Scorer, as_double, float64_device
 from eddycast.io.series import Series, is_present
-from eddycast.metrics import METRICS, distributions
+from eddycast.metrics import METRICS
+from eddycast.metrics.distributions import (
+    NEIGHBOURS,
+    coverage,
+    frechet_distance,
+    sliced_wasserstein,
+)
 from eddycast.ops.noise import Stream, keyed_rng
 
 
@@ -49,21 +55,19 @@ class SampleReference:
     def size(self) -> int:
         return min(len(self.real), self.settings.reference_size)
 
-    @property
-    def label(self) -> dict[str, Any]:
-        """Scores from different feature models cannot be compared."""
-        if self.kind != "images":
-            return {}
-        return {"features": f"{self.settings.features} at {self.settings.feature_size} pixels"}
+    def counts(self, members: int) -> dict[str, Any]:
+        """Return the sizes, and any feature model, since two models' scores do not compare."""
+        counts: dict[str, Any] = {"cases": 1, "members": members, "reference_members": self.size}
+        if self.kind == "images":
+            counts["features"] = f"{self.settings.features} at {self.settings.feature_size} pixels"
+        return counts
 
     def scores(self, samples: np.ndarray) -> CaseScores:
         if self.kind == "fields":
             return self._scorer.scores([self._match(samples)])
         if samples.shape[1:] != self.real.shape[1:] and self.kind == "points":
-            raise InputError(
-                f"the samples have {samples.shape[1]} coordinates, and the reference "
-                f"{self.real.shape[1]}"
-            )
+            ours, theirs = samples.shape[1], self.real.shape[1]
+            raise InputError(f"the samples have {ours} coordinates, and the reference {theirs}")
         return self._between(self._vectors(samples), self._real_vectors)
 
     def floors(self, count: int) -> CaseScores:
@@ -75,7 +79,7 @@ class SampleReference:
         if len(spare) == count:
             return self._between(self._vectors(spare), vectors)
         name = self._distance.__name__
-        if min(count, len(vectors) // 2) <= distributions.NEIGHBOURS:
+        if min(count, len(vectors) // 2) <= NEIGHBOURS:
             return {self.kind: [dict.fromkeys((name, "precision", "recall"))]}
         scores = {
             name: (frechet_floor if self.kind == "images" else sliced_floor)(vectors, count),
@@ -86,9 +90,7 @@ class SampleReference:
 
     @property
     def _distance(self) -> Callable[[Tensor, Tensor], float]:
-        if self.kind == "images":
-            return distributions.frechet_distance
-        return distributions.sliced_wasserstein
+        return frechet_distance if self.kind == "images" else sliced_wasserstein
 
     @property
     def _scorer(self) -> Scorer:
@@ -112,10 +114,10 @@ class SampleReference:
         return as_double(samples, float64_device(self.device))
 
     def _between(self, drawn: Tensor, real: Tensor) -> CaseScores:
-        enough = min(len(drawn), len(real)) > distributions.NEIGHBOURS
+        enough = min(len(drawn), len(real)) > NEIGHBOURS
         scores = {
             self._distance.__name__: self._distance(drawn, real) if enough else None,
-            "precision": distributions.coverage(drawn, real) if enough else None,
-            "recall": distributions.coverage(real, drawn) if enough else None,
+            "precision": coverage(drawn, real) if enough else None,
+            "recall": coverage(real, drawn) if enough else None,
         }
         return {self.kind: [scores]}

@@ -33,18 +33,7 @@ class Scorer:
     most_members: int | None = None
     """Metrics that take whole fields see only so many members."""
 
-    def scores(self, matches: Sequence[Match]) -> CaseScores:
-        return self._measure(matches, False)
-
-    def floors(self, matches: Sequence[Match]) -> CaseScores:
-        """Return what a perfect model would score, with as many members as the ensemble has."""
-        return self._measure(matches, True)
-
-    def case(self, match: Match, floor: bool = False) -> list[Scores]:
-        """Score each field of one case, on this worker alone."""
-        return self._case(floor, match)[0]
-
-    def _measure(self, matches: Sequence[Match], floor: bool) -> CaseScores:
+    def scores(self, matches: Sequence[Match], floor: bool = False) -> CaseScores:
         found = self.world.map(partial(self._case, floor), matches)
         cases = {}
         for channel, name in enumerate(self.layout.names):
@@ -52,19 +41,27 @@ class Scorer:
             cases[name] = [_with_normalized(scores[channel], scale) for scores, _ in found]
         return cases
 
+    def floors(self, matches: Sequence[Match]) -> CaseScores:
+        """Return what a perfect model would score, with as many members as the ensemble has."""
+        return self.scores(matches, floor=True)
+
+    def case(self, match: Match, floor: bool = False) -> list[Scores]:
+        """Score each field of one case, on this worker alone."""
+        return self._case(floor, match)[0]
+
     def _case(self, floor: bool, match: Match) -> tuple[list[Scores], list[Moments]]:
         """Return each field's scores, and the moments of the reference that normalize `w1`."""
         sums: list[dict[str, Ratio | None]] = [{} for _ in self.layout.fields]
-        moments = [Moments() for _ in self.layout.fields]
-        for kind, channel, ours, theirs, cells in self._pieces(match, floor):
+        moments, device = [Moments() for _ in self.layout.fields], float64_device(self.world.device)
+        for kind, channel, ours, theirs, cells in self._pieces(match, floor, device):
             if kind == "cells" and "w1" in self.metrics:
                 moments[channel] += Moments.of(theirs, weights=cells)
             if floor and len(theirs) > 1:
                 # The floors split the members by position, so this order is the seed's part.
                 rng = keyed_rng(self.seed, Stream.NOISE_FLOOR, match.case)
                 theirs = theirs[rng.permutation(len(theirs))]
-            ensemble, reference = (Ensemble(as_double(x, self._device)) for x in (ours, theirs))
-            weights, count = as_double(cells, self._device), len(match.ensemble)
+            ensemble, reference = (Ensemble(as_double(x, device)) for x in (ours, theirs))
+            weights, count = as_double(cells, device), len(match.ensemble)
             if kind == "fields":
                 count = min(count, self.most_members or count)
             for key, metric in self.metrics.items():
@@ -79,15 +76,11 @@ class Scorer:
         return [{key: value_of(own.get(key)) for key in self.metrics} for own in sums], moments
 
     @cached_property
-    def _device(self) -> torch.device:
-        return float64_device(self.world.device)
-
-    @cached_property
     def _weights(self) -> np.ndarray:
         return self.layout.cell_weights
 
     def _pieces(
-        self, match: Match, floor: bool
+        self, match: Match, floor: bool, device: torch.device
     ) -> Iterator[tuple[str, int, np.ndarray, np.ndarray, np.ndarray]]:
         """Yield what a kind of metric takes: the kind, a channel, both sides and their weights."""
         reference = match.reference.loaded()
@@ -97,7 +90,7 @@ class Scorer:
             yield "cells", *tile
         kinds = {metric.takes for metric in self.metrics.values()}
         if "spectra" in kinds:
-            tables = [_member_spectra(x, self._device) for x in (ensemble, reference)]
+            tables = [_member_spectra(x, device) for x in (ensemble, reference)]
             for channel, (ours, theirs) in enumerate(zip(*tables, strict=True)):
                 if np.isfinite(theirs).all():
                     yield "spectra", channel, ours, theirs, np.ones(ours.shape[1])

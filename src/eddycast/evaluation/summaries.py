@@ -40,7 +40,7 @@ class Maps:
 
 def shown_fields(layout: Layout) -> list[Variable]:
     """Return the layout's fields, and vorticity if it has a velocity."""
-    if velocity_of(layout) is None or "vorticity" in layout.names:
+    if not velocity_of(layout) or "vorticity" in layout.names:
         return list(layout.fields)
     return [*layout.fields, Variable(name="vorticity")]
 
@@ -54,17 +54,17 @@ def plane_of(members: Members, field: str, layout: Layout) -> Members:
         planes = {name: block[:, i, middle] for i, name in enumerate(layout.names)}
         if field in planes:
             return planes[field]
-        u, v = (planes[name].astype(np.float64) for name in velocity_of(layout) or ())
+        u, v = (planes[name].astype(np.float64) for name in velocity_of(layout))
         return _vorticity(u, v, *layout.axes[-2:])
 
     return Members(read, len(members), members.shape)
 
 
-def velocity_of(layout: Layout) -> tuple[str, ...] | None:
+def velocity_of(layout: Layout) -> tuple[str, ...]:
     pairs = [layout.divergence_free[:2], *VELOCITIES]
     usable = [pair for pair in pairs if pair and set(pair) <= set(layout.names)]
     plane = [dim.lower()[:3] for dim in layout.dims[-2:]]
-    return usable[0] if usable and plane in (["y", "x"], ["lat", "lon"]) else None
+    return usable[0] if usable and plane in (["y", "x"], ["lat", "lon"]) else ()
 
 
 def _vorticity(u: np.ndarray, v: np.ndarray, y: Axis, x: Axis) -> np.ndarray:

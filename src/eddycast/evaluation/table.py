@@ -30,9 +30,8 @@ def score_rows(ensembles: Mapping[str, dict[str, Any]], field: str | None) -> li
     ]
     floors = {scores["members"]: part(scores)["noise_floor"] for scores in ensembles.values()}
     for members, floor in floors.items():
-        rows.append(
-            _row(f"noise floor, {members} members" if len(floors) > 1 else "noise floor", floor)
-        )
+        label = f"noise floor, {members} members" if len(floors) > 1 else "noise floor"
+        rows.append(_row(label, floor))
     first = next(iter(ensembles.values()))
     blank = dict.fromkeys(rows[0].cells)
     rows += [_row(x.replace("_", " "), blank | part(first[x])) for x in BASELINES if x in first]

@@ -13,7 +13,7 @@ from eddycast.evaluation.baselines import BASELINES
 from eddycast.evaluation.divergence import Divergence, find_divergence
 from eddycast.evaluation.leads import Lead, Leads
 from eddycast.evaluation.permutation import TOLERANCES, Effect
-from eddycast.evaluation.physics import GROSS, breach, holding
+from eddycast.evaluation.physics import GROSS, breach
 from eddycast.evaluation.skill import BEATS, LOSES, Skill
 from eddycast.io.timeline import Timeline
 
@@ -120,29 +120,21 @@ class Verdict:
     def _unphysical(self) -> Iterator[Finding]:
         extremes = np.abs([x.reference for x in self.evidence.ranges]).max(axis=(0, 2))
         sizes = dict(zip(self.layout.names, extremes.tolist(), strict=True))
-        constraints = holding(self.evidence.constraints, self.layout)
-        shares = [
-            (breach(constraint, self.layout, sizes), constraint) for constraint in constraints
-        ]
-        share, constraint = max(shares, key=lambda x: x[0], default=(0.0, {}))
+        shares = [(breach(x, self.layout, sizes), x) for x in self.evidence.constraints]
+        share, worst = max(shares, key=lambda x: x[0], default=(0.0, {}))
         if share:
-            ours, theirs, name = (
-                constraint["ensemble"],
-                constraint.get("reference", 0.0),
-                constraint["of"],
-            )
+            ours, theirs, name = worst["ensemble"], worst.get("reference", 0.0), worst["of"]
             evidence = {
                 "divergence": f"the divergence of {name} reaches {ours:.0%} of its gradient, "
                 f"against {theirs:.0%} in the reference",
                 "drift": f"the total of {name} drifts by {ours:.0%}",
                 "least": f"{name} falls to {ours:.3g}, and must not be negative",
-            }[constraint["measure"]]
+            }[worst["measure"]]
             if share > GROSS:
                 yield Finding("bad", "unphysical", f"It breaks the physics, since {evidence}.")
             else:
-                yield Finding(
-                    "caution", "unphysical", f"The ensemble bends the physics: {evidence}."
-                )
+                sentence = f"The ensemble bends the physics: {evidence}."
+                yield Finding("caution", "unphysical", sentence)
 
     def _no_skill(self) -> Iterator[Finding]:
         # An ensemble that is known to be flawed gets no benefit of the doubt.
@@ -161,21 +153,15 @@ class Verdict:
         # One lucky lead time among many does not save a forecast that fails at the first.
         if failed and not self._won and sum(x < BEATS for x in ratios) <= len(ratios) // 10:
             lead, skill = failed[0]
-            yield Finding(
-                "bad",
-                "no_skill",
-                f"It is no better than {BASELINES[skill.baseline]}, with {skill.ratio:.2f} times "
-                f"the CRPS{self._at(lead.step)}.",
-            )
+            evidence = f"{skill.ratio:.2f} times the CRPS{self._at(lead.step)}"
+            sentence = f"It is no better than {BASELINES[skill.baseline]}, with {evidence}."
+            yield Finding("bad", "no_skill", sentence)
         elif worse := [x for x in self._skills if is_worse(*x)]:
             lead, skill = max(worse, key=lambda x: x[1].worst_ratio)
             where = f" in {skill.worst_field}" if len(self.layout.names) > 1 else ""
-            yield Finding(
-                "caution",
-                "no_skill",
-                f"In part the ensemble is worse than {BASELINES[skill.baseline]}: it has "
-                f"{skill.worst_ratio:.2f} times the CRPS{where}{self._at(lead.step)}.",
-            )
+            evidence = f"it has {skill.worst_ratio:.2f} times the CRPS{where}{self._at(lead.step)}"
+            claim = f"In part the ensemble is worse than {BASELINES[skill.baseline]}"
+            yield Finding("caution", "no_skill", f"{claim}: {evidence}.")
 
     def _miscalibrated(self) -> Iterator[Finding]:
         outcomes = self.evidence.test.outcomes
@@ -195,16 +181,12 @@ class Verdict:
         skill, cases = first.skill, first.independent
         counted = f"{cases} independent case{'s' * (cases > 1)}"
         if skill and skill.ratio >= (BEATS if skill.beatable else LOSES):
-            return Finding(
-                "unknown",
-                None,
-                f"No gain on {BASELINES[skill.baseline]} is seen{self._at(first.step)}, but chance "
-                f"could hide one in {counted}; score more cases.",
-            )
+            claim = f"No gain on {BASELINES[skill.baseline]} is seen{self._at(first.step)}"
+            sentence = f"{claim}, but chance could hide one in {counted}; score more cases."
+            return Finding("unknown", None, sentence)
         if test.members < LEAST_MEMBERS:
-            reason = (
-                f"{test.members} member{'s are' if test.members > 1 else ' is'} too few to tell"
-            )
+            members = f"{test.members} members are" if test.members > 1 else "1 member is"
+            reason = f"{members} too few to tell"
         elif self.trained_share > 0.5:
             reason = "the model was trained on its starts, so score it on others"
         elif (
@@ -223,11 +205,11 @@ class Verdict:
             yield "No simple forecast could be scored beside it; give training data as climatology."
             return
         (first, skill), last = self._skills[0], self._skills[-1]
-        if self._won or not self.is_rollout:
+        if not self.is_rollout:
             ratio = f"Its CRPS is {skill.ratio:.2f} times that of the best simple forecast"
-            if not self.is_rollout:
-                yield f"{ratio}, {BASELINES[skill.baseline]}."
-                return
+            yield f"{ratio}, {BASELINES[skill.baseline]}."
+            return
+        if self._won:
             end = "every lead time, up to" if self._won[-1] is last else "lead times up to"
             yield f"It beats every baseline at {end} {self._when(self._won[-1][0].step)}."
         ends = [(first, skill), last] if last[0] is not first else [last]
@@ -240,9 +222,8 @@ def duration_text(time: float, units: str) -> str:
     clock = Timeline(np.array([time]), {"units": units})
     for name, seconds in (("day", 86400), ("hour", 3600), ("minute", 60)):
         count = round(time * clock.unit / seconds)
-        if clock.units == "seconds" and math.isclose(
-            count * seconds / clock.unit, time, rel_tol=1e-6
-        ):
+        is_whole = math.isclose(count * seconds / clock.unit, time, rel_tol=1e-6)
+        if clock.units == "seconds" and is_whole:
             return f"{count} {name}{'s' * (count != 1)}"
     return f"{time:g} {units}".rstrip()
 
@@ -285,10 +266,8 @@ def _describe(effect: Effect, outcomes: int, only: bool) -> tuple[str, str, str]
             against = "the reference's" if outcomes > 1 else "the error of its mean"
             return kind, f"too {kind}", f"its spread is {ratio:.2f} times {against}"
         case "roughness":
-            evidence = (
-                f"its members vary {ratio:.2g} times as much from cell to cell as they should"
-            )
+            varies = f"its members vary {ratio:.2g} times as much from cell to cell as they should"
             rough = "right at each point but wrong as a field" if only else "too rough"
-            return ("blurred", "blurred", evidence) if size < 0 else ("rough", rough, evidence)
+            return ("blurred", "blurred", varies) if size < 0 else ("rough", rough, varies)
     evidence = f"the correlation of {' and '.join(effect.fields)} is off by {abs(size):.2f}"
     return "unrealistic", "wrong in how its fields vary together", evidence

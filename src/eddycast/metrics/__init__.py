@@ -28,18 +28,4 @@ PAPER_METRICS: dict[str, Metric] = {
 }
 """These are for studies, where member j is known to start where the reference's member j does."""
 
-__all__ = [
-    "FIELD_METRICS",
-    "METRICS",
-    "PAPER_METRICS",
-    "SKILL_METRICS",
-    "Metric",
-    "crps",
-    "energy_spectrum",
-    "mean_error",
-    "relative_l2",
-    "spectrum_error",
-    "spread_ratio",
-    "std_error",
-    "w1",
-]
+__all__ = ["Metric", "crps", "energy_spectrum", "spectrum_error", "w1"]

@@ -24,14 +24,10 @@ def as_markdown(table: Table) -> str:
     lines = [[*LABELS, "seeds", *(f"`{key}`" for key in (*scores, *COSTS))]]
     lines.append(["---"] * len(lines[0]))
     for row in rows:
-        lines.append(
-            [
-                *(_escaped(row[key] or "") for key in LABELS),
-                str(len(row["seeds"]) or ""),
-                *(_cell(row["mean"][key]) for key in scores),
-                *("" if row[key] is None else _number(row[key], False) for key in COSTS),
-            ]
-        )
+        labels = [_escaped(row[key] or "") for key in LABELS]
+        cells = [_cell(row["mean"][key]) for key in scores]
+        costs = ["" if row[key] is None else _number(row[key], False) for key in COSTS]
+        lines.append([*labels, str(len(row["seeds"]) or ""), *cells, *costs])
     counts = [
         f"- {_escaped(label)}: {sizes['cases']} cases × {sizes['members']} members, "
         f"against {sizes['reference_members']} in the reference"
@@ -42,19 +38,13 @@ def as_markdown(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    flat = [
-        {
-            **{key: _inert(row[key] or "") for key in LABELS},
-            "seeds": len(row["seeds"]) or None,
-            **{
-                score if part == "value" else f"{score}_{part}": number
-                for score, parts in row["mean"].items()
-                for part, number in parts.items()
-            },
-            **{key: row[key] for key in COSTS},
-        }
-        for row in table["rows"]
-    ]
+    flat = []
+    for row in table["rows"]:
+        cells: dict[str, Any] = {key: _inert(row[key] or "") for key in LABELS}
+        cells["seeds"] = len(row["seeds"]) or None
+        for score, parts in row["mean"].items():
+            cells |= {score if key == "value" else f"{score}_{key}": x for key, x in parts.items()}
+        flat.append(cells | {key: row[key] for key in COSTS})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(flat[0]))
     writer.writeheader()

@@ -22,21 +22,11 @@ from eddycast.training.options import TrainOptions
 MAX_ENSEMBLES = 10_000
 SWEPT = ("steps", "minutes", "pairs")
 # Where the options that a study keeps for itself are set.
-NOT_IN_TRAIN = {
-    "seed": "seeds",
-    **{name: name for name in HARDWARE},
-    "steps": "[budget]",
-    "minutes": "[budget]",
-    "method": "methods",
-}
-NOT_IN_METHODS = {
-    "seed": "seeds",
-    **{name: name for name in HARDWARE},
-    **dict.fromkeys(
-        DataOptions.model_fields.keys() - {"symmetries"},
-        "[train], so that all learn the same thing",
-    ),
-}
+STUDY_WIDE = {"seed": "seeds"} | {name: name for name in HARDWARE}
+NOT_IN_TRAIN = STUDY_WIDE | {"steps": "[budget]", "minutes": "[budget]", "method": "methods"}
+NOT_IN_METHODS = STUDY_WIDE | dict.fromkeys(
+    DataOptions.model_fields.keys() - {"symmetries"}, "[train], so that all learn the same thing"
+)
 
 
 @dataclass(frozen=True)
@@ -88,8 +78,9 @@ def _contenders(study: Study, entry: Mapping[str, Any]) -> Iterator[Contender]:
             options = _train_options(study, name, changes, has_budget)
             pace = None if has_budget else study.budget.time_of
             time_of = _train_options(study, pace, {"method": pace}, False) if pace else None
-            fitting = [x for x in study.samplers or () if _fits(x, options.method)]
-            samplers = _samplers(options.method, own.samplers or fitting or [{}], study.precision)
+            method, offered = options.method, study.samplers or ()
+            fitting = [x for x in offered if x.get("name", method.sampler) in method.samplers]
+            samplers = _samplers(method, own.samplers or fitting or [{}], study.precision)
         yield Contender(label, options, seeds, samplers, time_of)
 
 
@@ -103,10 +94,6 @@ def _train_options(
     if not has_budget:
         shared |= study.budget.model_dump(include={"steps", "minutes"})
     return TrainOptions.parse(merged(shared, changes))
-
-
-def _fits(sampler: Mapping[str, Any], method: Method) -> bool:
-    return sampler.get("name", method.sampler) in method.samplers
 
 
 def _samplers(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 
 from eddycast.core.errors import InputError, InputWarning
 from eddycast.core.limits import require_memory
@@ -19,9 +20,9 @@ from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import Baselines
 from eddycast.evaluation.matching import Match, match_cases
 from eddycast.evaluation.members import Members
-from eddycast.evaluation.scores import Scorer
+from eddycast.evaluation.scores import CaseScores, Scorer
 from eddycast.inference.checks import check_starts
-from eddycast.inference.options import DEFAULT_MEMBERS, SampleOptions
+from eddycast.inference.options import DEFAULT_MEMBERS
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source, read, read_all
 from eddycast.io.runs import runs_of
@@ -86,17 +87,13 @@ class Reference:
             "climatology": scorer.scores(climatology),
         }
 
-    def trial(self, model: Surrogate, options: SampleOptions, **more: Any) -> dict[str, Any]:
-        """Draw one ensemble, and return its cost and scores."""
-        changes: dict[str, Any] = {"members": self._members, "start": self._source.use.start}
+    def draw(self, model: Surrogate, **options: Any) -> xr.Dataset:
+        options |= {"members": self._members, "start": self._source.use.start}
         with warnings.catch_warnings(action="ignore", category=InputWarning):
-            ensemble = model.sample(self._source.file.path, **dict(options) | changes | more)
-        matches = match_cases(read(ensemble), self._series).last()
-        return {
-            "network_calls": ensemble.attrs["network_calls"],
-            "sampling_seconds": ensemble.attrs["sampling_seconds"],
-            "cases": self._scorer.scores(self._pooled(matches)),
-        }
+            return model.sample(self._source.file.path, **options)
+
+    def scores(self, drawn: xr.Dataset) -> CaseScores:
+        return self._scorer.scores(self._pooled(match_cases(read(drawn), self._series).last()))
 
     def _pooled(self, matches: list[Match]) -> list[Match]:
         if not self._source.use.pool:

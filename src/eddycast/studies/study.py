@@ -9,21 +9,13 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from eddycast.core.errors import InputError
 from eddycast.core.hardware import Hardware
-from eddycast.core.options import (
-    CommaSeparated,
-    Options,
-    Precision,
-    Seed,
-    listed,
-    merged,
-    split_commas,
-)
+from eddycast.core.options import CommaSeparated, Options, Precision, Seed, listed, merged
 from eddycast.evaluation.options import SampleScoring
 
 
 def _named_tables(value: Any) -> Any:
     """A bare name is short for a table that holds only that name."""
-    return [{"name": x} if isinstance(x, str) else x for x in listed(split_commas(value))]
+    return [{"name": x} if isinstance(x, str) else x for x in value]
 
 
 def _file_tables(value: Any) -> Any:
@@ -31,7 +23,8 @@ def _file_tables(value: Any) -> Any:
 
 
 Tables = Annotated[list[dict[str, Any]], Field(min_length=1)]
-NamedTables = Annotated[Tables, BeforeValidator(_named_tables)]
+# The last validator runs first.
+NamedTables = Annotated[Tables, BeforeValidator(_named_tables), CommaSeparated]
 FileTables = Annotated[Tables, BeforeValidator(_file_tables)]
 Seeds = Annotated[list[Seed], Field(min_length=1), CommaSeparated]
 

@@ -76,6 +76,7 @@ class _Run:
         self.store, self.progress = store, progress
         self.device, self.seed = pick_device(study.device), study.seeds[0]
         self.contenders = plan(study)
+        self.shared = self.contenders[0].options  # all read the data alike
         training = training_files(study, store)
         self.training = [file.path for file in training]
         self.sources = reference_sources(study, store)
@@ -85,11 +86,9 @@ class _Run:
         for file in self.files:
             if file.recipe and not file.path.exists():
                 simulate(output=file.path, progress=self.progress, **file.recipe).close()
-        self.windows = load_windows(self.training, self.contenders[0].options)
+        self.windows = load_windows(self.training, self.shared)
         self.data_key = [file_digest(path) for path in paths_in(self.training)]
-        forecasts = partial(
-            Reference, training=self.training, frames=self.contenders[0].options.frames
-        )
+        forecasts = partial(Reference, training=self.training, frames=self.shared.frames)
         kind = RealSamples if self.windows.schema.is_unconditional else forecasts
         references = [kind(source, self.windows, self.device) for source in self.sources]
         for contender in self.contenders:
@@ -148,10 +147,8 @@ class _Run:
         reference: Reference | RealSamples,
         models: list[list[Path]],
     ) -> None:
-        key = [
-            *map(file_digest, paths_in(source.file.path)),
-            source.use.model_dump(exclude={"label"}),
-        ]
+        digests = map(file_digest, paths_in(source.file.path))
+        key: list[Any] = [*digests, source.use.model_dump(exclude={"label"})]
         for contender, paths in zip(self.contenders, models, strict=True):
             for sampler, options in contender.samplers.items():
                 title = f"{contender.label}, {sampler or 'one call'}, on {source.label}"
@@ -161,14 +158,9 @@ class _Run:
                 table["rows"].append(
                     labels | {"seeds": list(contender.seeds), "files": files} | row_of(trials)
                 )
-        data = self.contenders[0].options.model_dump(
-            include=DataOptions.model_fields.keys() - PLACEMENT
-        )
-        baselines = self.store.remembered(
-            "baselines",
-            [key, self.data_key, data, self.seed],
-            partial(reference.baselines, self.seed),
-        )
+        data = self.shared.model_dump(include=DataOptions.model_fields.keys() - PLACEMENT)
+        key = [key, self.data_key, data, self.seed]
+        baselines = self.store.remembered("baselines", key, partial(reference.baselines, self.seed))
         for name in ("noise floor", "climatology"):
             labels = {"reference": source.label, "model": name, "sampler": ""}
             scores = row_of([{"cases": baselines.pop(name)}])
@@ -190,19 +182,17 @@ class _Run:
             try:
                 with ProgressBar("sample", self.progress) as bar:
                     # One worker samples, so that the seconds of all rows compare.
-                    alone = {"device": str(self.device), "devices": 1}
-                    trial = reference.trial(
-                        model, options, seed=seed, on_progress=bar.update, **alone
-                    )
+                    alone = {"device": str(self.device), "devices": 1, "on_progress": bar.update}
+                    drawn = reference.draw(model, **dict(options) | alone | {"seed": seed})
+                cases = reference.scores(drawn)
             except ComputationError as error:
                 raise ComputationError(f"{title}: {error}") from None
-            return trial | {"training_steps": model.training["steps"] + prior.get("steps", 0)}
+            costs = {key: drawn.attrs[key] for key in ("network_calls", "sampling_seconds")}
+            steps = model.training["steps"] + prior.get("steps", 0)
+            return costs | {"cases": cases, "training_steps": steps}
 
-        key = [
-            key,
-            file_digest(path),
-            options.model_dump(mode="json", exclude={"devices", "timeout"}),
-        ]
+        sampling = options.model_dump(mode="json", exclude={"devices", "timeout"})
+        key = [key, file_digest(path), sampling]
         trial = self.store.remembered("scores", key, draw_and_score)
         return trial | {"training_seconds": self._training_seconds(path)}
 

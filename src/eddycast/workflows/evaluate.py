@@ -29,11 +29,8 @@ def evaluate(
     settings = EvaluateOptions.parse(options)
     loose = DataOptions(unconditional=True, fields=settings.fields, symmetries=())
     drawn = read_all(ensemble, loose, remembered=settings.reading())
-    if (
-        settings.unconditional
-        or drawn[0].kind != "fields"
-        or "sample_kind" in drawn[0].dataset.attrs
-    ):
+    are_samples = drawn[0].kind != "fields" or "sample_kind" in drawn[0].dataset.attrs
+    if settings.unconditional or are_samples:
         return _score_samples(drawn, reference, settings)
 
     def job(world: World) -> dict[str, Any]:
@@ -53,15 +50,6 @@ def _score_samples(
     samples = some_frames(drawn, MOST_SAMPLES, settings.seed)
     frames = some_frames(runs, settings.reference_size + len(samples), settings.seed)
     real = SampleReference(frames, first.kind, first.layout, settings, device)
-    return (
-        summarize(real.scores(samples), real.floors(len(samples)))
-        | real.label
-        | {
-            "cases": 1,
-            "cases_without_reference": 0,
-            "members": len(samples),
-            "reference_members": real.size,
-            "network_calls": first.number("network_calls"),
-            "sampling_seconds": first.number("sampling_seconds"),
-        }
-    )
+    scores = summarize(real.scores(samples), real.floors(len(samples))) | real.counts(len(samples))
+    costs = {key: first.number(key) for key in ("network_calls", "sampling_seconds")}
+    return scores | {"cases_without_reference": 0} | costs
