@@ -147,15 +147,18 @@ def test_the_log_opens_in_pandas_and_survives_a_resume(tmp_path, signal_at):
     data, path = trajectory(40), tmp_path / "m.safetensors"
     signal_at(25, 15)
     with pytest.raises(KeyboardInterrupt):
-        ec.train(data, output=path, steps=55, **TINY)
+        ec.train(data, output=path, steps=55, calibrate=False, **TINY)
     assert pd.read_csv(f"{path}.log.csv").step.tolist() == [10, 20]
-    record = ec.train(data, output=path, resume=True).training
+    model = ec.train(data, output=path, resume=True)
+    record = model.training
     log = pd.read_csv(f"{path}.log.csv", index_col="step")
     assert log.index.tolist() == [10, 20, 30, 40, 50, 55]
     assert log.validation_loss.dropna().to_dict() == pytest.approx(
         dict(record["validation_losses"]), 1e-5
     )
-    assert log.validation_u_crps[55] == pytest.approx(record["held_out"]["u"]["crps"], rel=0.25)
+    held = ec.evaluate(model.sample(data, start="35:39", members=64), data, details=False)["mean"]
+    for key in ("crps", "rmse", "spread"):
+        assert log[f"validation_u_{key}"][record["kept_step"]] == pytest.approx(held[key], rel=0.2)
     (tmp_path / "notes.csv").write_text("mine")
     with pytest.raises(ec.InputError, match="no training log"):
         quick(data, log=str(tmp_path / "notes.csv"))
