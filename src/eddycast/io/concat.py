@@ -151,6 +151,12 @@ def split_padded(shard: Shard) -> list[Shard]:
     ] or [shard]
 
 
+def members_joined(shards: Sequence[Shard]) -> Sequence[Shard]:
+    """Return one shard if these are the members of one ensemble, and otherwise all as they are."""
+    are_members = len(shards) > 1 and _run_axis(shards).lower() in MEMBER_NAMES
+    return [along_runs(shards)] if are_members else shards
+
+
 def _run_axis(shards: Sequence[Shard]) -> str:
     """Files that differ in their member's number, and not in their times, are members."""
     first = shards[0].dataset
