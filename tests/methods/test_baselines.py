@@ -16,6 +16,7 @@ from eddycast.core.options import merged
 from eddycast.data.loading import load_windows
 from eddycast.io.options import DataOptions
 from eddycast.methods import METHODS
+from eddycast.networks import Sizes
 from eddycast.training.budget import Budget
 from eddycast.training.loop import Trainer, split_windows
 from eddycast.training.options import TrainOptions
@@ -143,14 +144,14 @@ def test_the_printed_options_repeat_a_nested_run_on_the_clock(files, tmp_path, r
 def test_the_paper_preset_has_the_sizes_of_table_6(name, millions, rate):
     options = TrainOptions.parse({"method": name, "preset": "paper"})
     with torch.device("meta"):
-        network = options.network.build(2, 2, (128, 128), (True, True))
+        network = options.network.build(Sizes(2, 2, (128, 128), (True, True)))
     assert sum(w.numel() for w in network.parameters()) == pytest.approx(1e6 * millions, rel=0.02)
     assert (options.optimizer, options.learning_rate) == ("adam", rate)
     assert TrainOptions.parse(json.loads(options.model_dump_json())) == options
 
 
 def test_the_preset_nests_the_papers_fno_and_yields_to_options():
-    nested = TrainOptions.parse({"method": "diffusion-fno", "preset": "paper"}).for_prior()
+    nested = TrainOptions.parse({"method": "diffusion-fno", "preset": "paper"}).for_predictor()
     alone = TrainOptions.parse({"method": "fno", "preset": "paper"})
     assert nested == alone.model_copy(update={"preset": None})
     own = TrainOptions.parse({"preset": "paper", "minutes": 2, "network": {"blocks": 1}})

@@ -62,7 +62,7 @@ def exact_denoiser(unit, level, condition):
 def exact_momentum(unit, tau, condition):
     """With x = a z + s ξ, the F for which (a unit + s F) / √(a² + s²) is the mean of z given x."""
     chain = Momentum().chain
-    a, s, *_ = (part[:, None] for part in chain.law(tau, chain.segment(tau)))
+    a, s, *_ = (part[:, None] for part in chain.law(tau))
     root = (a**2 + s**2).sqrt()
     return s * (MEAN * root + a * (STD**2 - 1) * unit) / (a**2 * STD**2 + s**2)
 

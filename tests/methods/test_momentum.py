@@ -54,7 +54,7 @@ def test_the_end_variance_is_the_chains_and_not_that_of_eq_9():
 def test_the_samplers_posterior_is_that_of_the_chain(gammas):
     chain, (anchors, velocities) = Chain(gammas), simulated(gammas)
     for segment, velocity in enumerate(velocities):
-        law = chain.law(torch.tensor([1 - (segment + 0.7) / chain.count]), torch.tensor([segment]))
+        law = chain.law(torch.tensor([1 - (segment + 0.7) / chain.count]), segment)
         gain = law.noise_rate / law.noise
         found = torch.cat([(law.data_rate - gain * law.data) * DATA, gain, law.scatter]).tolist()
         fit = regression(-chain.count * velocity, anchors[segment] + 0.7 * velocity)

@@ -3,12 +3,13 @@ import torch
 from torch import nn
 
 import eddycast as ec
+from eddycast.networks import Sizes
 from eddycast.networks.custom import CustomNetwork
 from eddycast.ops.condition import Condition
 
 
 def built(builder, shape=(5,)):
-    return CustomNetwork(builder=builder).build(2, 1, shape, [True] * len(shape), 1)
+    return CustomNetwork(builder=builder).build(Sizes(2, 1, shape, [True] * len(shape), 1))
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 4)])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from neuralop.layers.spectral_convolution import SpectralConv
 from torch.nn import functional
 
-from eddycast.networks import NETWORKS
+from eddycast.networks import NETWORKS, Sizes
 from eddycast.networks.fno import FNOOptions
 from eddycast.networks.layers import Upsample
 from eddycast.networks.padding import Convolution, channels_last
@@ -24,7 +24,7 @@ grids = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_si
 def awake(options, shape, periodic):
     """A network with no layer left at zero."""
     torch.manual_seed(0)
-    net = options.build(2, 3, shape, periodic)
+    net = options.build(Sizes(2, 3, shape, periodic))
     for weight in net.parameters():
         if not weight.any():
             torch.nn.init.normal_(weight, std=0.05)

@@ -13,6 +13,7 @@ from eddycast.data.loading import load_windows
 from eddycast.integrators import SAMPLERS
 from eddycast.io.options import DataOptions
 from eddycast.methods import METHODS
+from eddycast.networks import Sizes
 from eddycast.ops.condition import Condition
 from eddycast.ops.device import pick_dtype
 from eddycast.training import loop
@@ -160,7 +161,7 @@ def test_the_loss_and_sampler_make_no_tensor_off_the_device(name):
     """The meta device stands in for a GPU: it refuses to mix with host tensors."""
     options, meta = TrainOptions.parse(tiny(name)), torch.device("meta")
     method = options.method
-    network = options.network.build(2 * method.outputs, 2, (16, 16), (True, False)).to(meta)
+    network = options.network.build(Sizes(2 * method.outputs, 2, (16, 16), (True, False))).to(meta)
     target = torch.zeros(2, 2, 16, 16, device=meta)
     condition = Condition(target, torch.ones(16, 16, dtype=torch.bool, device=meta))
     method.loss(network, target, condition, np.random.default_rng(0)).backward()

@@ -4,9 +4,8 @@ from eddycast.integrators.adams_bashforth import AdamsBashforth2
 from eddycast.integrators.base import Sampler, Solution, integrate
 from eddycast.integrators.curvature import Curvature
 from eddycast.integrators.dormand_prince import Dopri5
-from eddycast.integrators.euler_maruyama import EulerMaruyama
-from eddycast.integrators.posterior import Posterior
 from eddycast.integrators.runge_kutta import RK4, Euler, Heun, Midpoint
+from eddycast.integrators.stochastic import EulerMaruyama, Posterior
 from eddycast.integrators.times import power_times
 
 SAMPLERS: dict[str, Sampler] = {

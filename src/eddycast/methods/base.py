@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Annotated, ClassVar, Self
 
+import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
@@ -75,7 +76,10 @@ class Method(Options):
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         """Return a plain mean over the samples, so that the parts of a batch add up."""
 
-    @abstractmethod
+    def generate(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
+        """Return a member and the predicted mean from one network call."""
+        raise NotImplementedError("a method supplies either `generate` or `sample`")
+
     def sample(
         self,
         net: Network,
@@ -85,4 +89,6 @@ class Method(Options):
         steps: int,
         draw: Draw | None = None,
     ) -> Solution:
-        """Turn `noise` into members. Only a stochastic sampler needs `draw`."""
+        """Turn `noise` into members, by default in one call. A stochastic sampler needs `draw`."""
+        member, mean = self.generate(net, noise, condition)
+        return Solution(member, torch.ones(noise.shape[0], dtype=torch.long), mean)

@@ -47,12 +47,13 @@ class Chain:
         """Return `(a, s)`. Given the data, z_anchor is normal with mean a z₀ and deviation s."""
         return self.anchors[anchor, 0], float(np.linalg.norm(self.anchors[anchor, 1:]))
 
-    def segment(self, tau: Tensor) -> Tensor:
-        """Return the t for which tau lies between z_{t+1} and z_t."""
-        return ((1 - tau) * self.count).floor().clamp(0, self.count - 1).long()
+    def law(self, tau: Tensor, index: int | None = None) -> PathLaw:
+        """Return the straight lines between anchors of Eq. 12, with noise at tau = 0.
 
-    def law(self, tau: Tensor, segment: Tensor) -> PathLaw:
-        """Return the straight lines between anchors of Eq. 12, with noise at tau = 0."""
+        The segment's `index` is by default the t for which tau lies between z_{t+1} and z_t.
+        """
+        depth = (1 - tau) * self.count if index is None else torch.full_like(tau, index)
+        segment = depth.floor().clamp(0, self.count - 1).long()
         anchor, velocity = (
             upload(rows, tau.device, tau.dtype)[segment] for rows in (self.anchors, self.velocities)
         )

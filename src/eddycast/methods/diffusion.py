@@ -83,32 +83,19 @@ class Diffusion(Method):
             return integrate(partial(self.velocity, net), noise, times, sampler, condition)
         if draw is None:
             raise InputError(f"{sampler.name} needs `draw`, a source of further noise")
-        return self._reverse_sde(net, noise, condition, sampler, steps, draw)
-
-    def _reverse_sde(
-        self,
-        net: Network,
-        noise: Tensor,
-        condition: Condition,
-        sampler: Sampler,
-        calls: int,
-        draw: Draw,
-    ) -> Solution:
-        """Step between `calls` levels of sigma, then apply the denoiser at the last."""
+        # The reverse SDE steps between levels of sigma, and the denoiser is applied at the last.
         high, low = np.array([GREATEST_SIGMA, LEAST_SAMPLED_SIGMA]) ** (1 / LEVEL_POWER)
-        levels = np.linspace(high, low, calls) ** LEVEL_POWER
+        levels = np.linspace(high, low, steps) ** LEVEL_POWER
         # The schedule's time, counted from sigma = 0 so that float32 resolves the last levels.
         times = (-np.log1p(levels / SCHEDULE_OFFSET)).tolist()
-
         predicted_mean: Tensor | None = None
 
         def drift(x: Tensor, time: Tensor) -> Tensor:
             nonlocal predicted_mean
             sigma = SCHEDULE_OFFSET * (-time).expm1()
             found = self.noise_in(net, x, sigma, condition)
-            predicted_mean = (
-                x - GREATEST_SIGMA * found if predicted_mean is None else predicted_mean
-            )
+            if predicted_mean is None:
+                predicted_mean = x - GREATEST_SIGMA * found
             return -2 * per_sample(sigma + SCHEDULE_OFFSET, x) * found
 
         def kick(x: Tensor, time: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Self
 
@@ -47,12 +46,7 @@ class Momentum(Rectified):
         return Chain(np.broadcast_to(self.gamma, self.anchors - 1).tolist())
 
     def velocity(
-        self,
-        net: Network,
-        x: Tensor,
-        tau: Tensor,
-        condition: Condition,
-        segment: int | None = None,
+        self, net: Network, x: Tensor, tau: Tensor, condition: Condition, segment: int | None = None
     ) -> Tensor:
         """Return what is exact for unit Gaussian data plus the network's part, as `Rectified` does.
 
@@ -90,20 +84,15 @@ class Momentum(Rectified):
             return condition.masked(self._law(tau, x, segment)[-1] * draw())
 
         start = self.chain.marginal(self.anchors)[1] * noise
-        whole = Solution(start, torch.zeros(noise.shape[0], dtype=torch.long))
+        x, calls, mean = start, torch.zeros(noise.shape[0], dtype=torch.long), None
         for segment, times in self.segment_times(steps):
             velocity = partial(self.velocity, net, segment=segment)
-            part = integrate(
-                velocity, whole.x, times, sampler, condition, noise=partial(kick, segment)
-            )
-            if whole.predicted_mean is None and part.predicted_mean is not None:
+            part = integrate(velocity, x, times, sampler, condition, noise=partial(kick, segment))
+            if mean is None and part.predicted_mean is not None:
                 _, _, da, ds, _ = self._law(noise.new_zeros(noise.shape[0]), noise, segment)
-                whole = replace(
-                    whole,
-                    predicted_mean=((part.predicted_mean - start) * self.anchors - ds * noise) / da,
-                )
-            whole = Solution(part.x, whole.member_calls + part.member_calls, whole.predicted_mean)
-        return whole
+                mean = ((part.predicted_mean - start) * self.anchors - ds * noise) / da
+            x, calls = part.x, calls + part.member_calls
+        return Solution(x, calls, mean)
 
     def segment_times(self, steps: int) -> Iterator[tuple[int, list[float]]]:
         """Yield each segment from the noise on, with the times of its one or more steps."""
@@ -119,7 +108,4 @@ class Momentum(Rectified):
 
     def _law(self, tau: Tensor, like: Tensor, segment: int | None = None) -> list[Tensor]:
         tau = upload(tau, like.device, like.dtype)
-        segments = (
-            self.chain.segment(tau) if segment is None else torch.full_like(tau, segment).long()
-        )
-        return [per_sample(part, like) for part in self.chain.law(tau, segments)]
+        return [per_sample(part, like) for part in self.chain.law(tau, segment)]

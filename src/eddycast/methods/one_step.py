@@ -4,8 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from eddycast.integrators import Sampler, Solution
-from eddycast.methods.base import Draw, Method
+from eddycast.methods.base import Method
 from eddycast.metrics.fair_crps import fair_crps
 from eddycast.ops.condition import Condition, Network
 from eddycast.ops.fourier import band_energies
@@ -36,8 +35,7 @@ class OneStep(Method):
     batch_size = 8
     muon_rate = 0.014
 
-    def draw(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
-        """Return a member and the predicted mean."""
+    def generate(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
         x = torch.cat([condition.masked(noise), torch.zeros_like(noise)], 1)
         mean, departure = net(x, noise.new_zeros(noise.shape[0]), condition).chunk(2, dim=1)
         return condition.masked(mean + departure), condition.masked(mean)
@@ -45,7 +43,7 @@ class OneStep(Method):
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         both, truth = condition.map(lambda x: torch.cat([x, x])), condition.masked(target)
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
-        members, means = self.draw(net, noise, both)
+        members, means = self.generate(net, noise, both)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
         squares = both.cell_mean((means - torch.cat([truth, truth])).square()).view(2, -1)
         # This is the rms error where the spread matches it. The sample's own root would be least
@@ -54,9 +52,8 @@ class OneStep(Method):
         spread = (variance + LEAST_SPREAD**2).sqrt()
         loss = self.mean_weight * (squares / spread + spread).mean() / 2
         # The product of two independent departures estimates the square of their mean.
-        loss = loss + self.centring_weight * condition.average(
-            torch.mul(*(members - means).chunk(2))
-        )
+        product = torch.mul(*(members - means).chunk(2))
+        loss = loss + self.centring_weight * condition.average(product)
         if target.ndim == 2:  # on points, the energy score sees how coordinates go together
             within = (pair[0] - pair[1]).norm(dim=1).mean()
             return loss + (pair - truth).norm(dim=2).mean() - within / 2
@@ -67,15 +64,3 @@ class OneStep(Method):
                 logs = (energies + LEAST_ENERGY).log().unflatten(0, (3, -1))
                 loss = loss + self.spectral_weight * fair_crps(logs[:2], logs[2:]).mean()
         return loss
-
-    def sample(
-        self,
-        net: Network,
-        noise: Tensor,
-        condition: Condition,
-        sampler: Sampler | None,
-        steps: int,
-        draw: Draw | None = None,
-    ) -> Solution:
-        member, mean = self.draw(net, noise, condition)
-        return Solution(member, torch.ones(noise.shape[0], dtype=torch.long), mean)

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from eddycast.integrators import Sampler, Solution
-from eddycast.methods.base import Draw, Method
+from eddycast.methods.base import Method
 from eddycast.ops.condition import Condition, Network
 from eddycast.ops.noise import Randomness
 
@@ -22,18 +21,9 @@ class Regression(Method):
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         return condition.average((predict(net, target, condition) - target).square())
 
-    def sample(
-        self,
-        net: Network,
-        noise: Tensor,
-        condition: Condition,
-        sampler: Sampler | None,
-        steps: int,
-        draw: Draw | None = None,
-    ) -> Solution:
-        return Solution(
-            predict(net, noise, condition), torch.ones(noise.shape[0], dtype=torch.long)
-        )
+    def generate(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
+        mean = predict(net, noise, condition)
+        return mean, mean
 
 
 class FNORegression(Regression):

@@ -13,6 +13,7 @@ from eddycast.core.schema import Schema
 from eddycast.integrators import SAMPLERS, Sampler
 from eddycast.methods.regression import predict
 from eddycast.model.options import ModelOptions
+from eddycast.networks import Sizes
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 from eddycast.ops.condition import Condition
@@ -58,10 +59,11 @@ class Model(nn.Module):
         given += len(schema.inputs.fields) if schema.own_masks else 0
         grid = layout.shape, tuple(axis.periodic for axis in layout.axes), len(schema.scalars)
         first = method.frozen_predictor()
+        sizes = Sizes(outputs, given, *grid)
         self.network = options.network.build(
-            method.outputs * outputs, given + (outputs if first else 0), *grid
+            Sizes(method.outputs * outputs, given + (outputs if first else 0), *grid)
         )
-        self.predictor = first.build(outputs, given, *grid).requires_grad_(False) if first else None
+        self.predictor = first.build(sizes).requires_grad_(False) if first else None
         """A frozen network, whose prediction joins the condition."""
         self.mask = Mask(schema, mask)
         balanced = layout.conserved or layout.positive or layout.gas

@@ -1,6 +1,6 @@
 """Network architectures. Every network is called as `net(x, tau, condition)`."""
 
-from eddycast.networks.base import Architecture
+from eddycast.networks.base import Architecture, Sizes
 from eddycast.networks.custom import CustomNetwork
 from eddycast.networks.fno import FNOOptions
 from eddycast.networks.mlp import MLPOptions
@@ -13,4 +13,4 @@ NETWORKS: dict[str, type[Architecture]] = {
     "custom": CustomNetwork,
 }
 
-__all__ = ["NETWORKS", "Architecture"]
+__all__ = ["NETWORKS", "Architecture", "Sizes"]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import Field
 from torch import nn
@@ -10,6 +10,16 @@ from torch import nn
 from eddycast.core.options import Options
 
 Width = Annotated[int, Field(ge=8, le=2048)]
+
+
+class Sizes(NamedTuple):
+    """A network maps `channels` fields on a grid to as many, given more fields and some scalars."""
+
+    channels: int
+    condition_channels: int
+    shape: Sequence[int]
+    periodic: Sequence[bool]
+    scalars: int = 0
 
 
 class Architecture(Options):
@@ -26,12 +36,5 @@ class Architecture(Options):
     """If true, the precision "auto" may choose bfloat16 for it."""
 
     @abstractmethod
-    def build(
-        self,
-        channels: int,
-        condition_channels: int,
-        shape: Sequence[int],
-        periodic: Sequence[bool],
-        scalars: int = 0,
-    ) -> nn.Module:
+    def build(self, sizes: Sizes) -> nn.Module:
         """Return a module called as `net(x, tau, condition)`, whose result is shaped like `x`."""

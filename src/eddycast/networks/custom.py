@@ -1,6 +1,6 @@
 """A user's own `torch.nn.Module` as the network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from eddycast.core.errors import InputError
-from eddycast.networks.base import Architecture
+from eddycast.networks.base import Architecture, Sizes
 from eddycast.ops.condition import Condition, per_sample
 
 Builder = Callable[[int, int], nn.Module]
@@ -25,33 +25,26 @@ class CustomNetwork(Architecture):
     channels_last = False
     takes_bfloat16 = False  # FFTs refuse it
 
-    def build(
-        self,
-        channels: int,
-        condition_channels: int,
-        shape: Sequence[int],
-        periodic: Sequence[bool],
-        scalars: int = 0,
-    ) -> nn.Module:
+    def build(self, sizes: Sizes) -> nn.Module:
         if self.builder is None:
             raise InputError(
                 "a custom network needs the function that builds it; in Python, "
                 "use ec.load(path, network=build) or ec.train(data, network=build)"
             )
-        in_channels = channels + condition_channels + 1 + scalars
+        in_channels = sizes.channels + sizes.condition_channels + 1 + sizes.scalars
         # On the meta device, any tensor of the module that a file does not hold would stay empty.
         with torch.device("cpu"):
             is_built = isinstance(self.builder, nn.Module)
-            module = None if is_built else self.builder(in_channels, channels)
+            module = None if is_built else self.builder(in_channels, sizes.channels)
             if not isinstance(module, nn.Module):
                 raise InputError(
                     "network must be a function build(in_channels, out_channels) "
                     "that returns a torch.nn.Module"
                 )
             # Lazy layers get their weights here. In eval mode, running statistics do not change.
-            network = ChannelAdapter(module, channels).eval()
+            network = ChannelAdapter(module, sizes.channels).eval()
             with torch.no_grad():
-                network.checked(torch.zeros(1, in_channels, *shape))
+                network.checked(torch.zeros(1, in_channels, *sizes.shape))
         return network.train()
 
 
@@ -70,10 +63,8 @@ class ChannelAdapter(nn.Module):
 
     def checked(self, inputs: Tensor) -> Tensor:
         """Call the module, and refuse a result of the wrong type or shape."""
-        result, wanted = (
-            self.module(inputs),
-            (inputs.shape[0], self.out_channels, *inputs.shape[2:]),
-        )
+        result = self.module(inputs)
+        wanted = (inputs.shape[0], self.out_channels, *inputs.shape[2:])
         if not isinstance(result, Tensor):
             found = f"a {type(result).__name__}"
         elif result.shape != wanted or not result.is_floating_point():

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from eddycast.networks.base import Architecture, Width
+from eddycast.networks.base import Architecture, Sizes, Width
 from eddycast.networks.layers import TimeEmbedding, zeroed
 from eddycast.networks.spectral import SpectralConvolution
 from eddycast.ops.condition import Condition
@@ -30,19 +30,8 @@ class FNOOptions(Architecture):
 
     learning_rate = 0.012
 
-    def build(
-        self,
-        channels: int,
-        condition_channels: int,
-        shape: Sequence[int],
-        periodic: Sequence[bool],
-        scalars: int = 0,
-    ) -> nn.Module:
-        periods = [
-            n if wraps else n + math.ceil(PADDING * n)
-            for n, wraps in zip(shape, periodic, strict=True)
-        ]
-        return FNO(self, channels, condition_channels, periods, scalars)
+    def build(self, sizes: Sizes) -> nn.Module:
+        return FNO(self, sizes)
 
 
 class FourierLayer(nn.Module):
@@ -68,26 +57,20 @@ class FourierBlock(nn.Module):
         self.gate = nn.Parameter(torch.full((options.width,), 0.5))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
-        scale, shift = (
-            self.film(embedding).view(x.shape[0], *[1] * (x.ndim - 2), -1).chunk(2, dim=-1)
-        )
+        film = self.film(embedding).view(x.shape[0], *[1] * (x.ndim - 2), -1)
+        scale, shift = film.chunk(2, dim=-1)
         h = torch.addcmul(shift, functional.layer_norm(x, x.shape[1:]), 1 + scale)
         return torch.addcmul(x, self.layers(h), self.gate)
 
 
 class FNO(nn.Module):
-    def __init__(
-        self,
-        options: FNOOptions,
-        channels: int,
-        condition_channels: int,
-        periods: Sequence[int],
-        scalars: int,
-    ) -> None:
+    def __init__(self, options: FNOOptions, sizes: Sizes) -> None:
         super().__init__()
-        self.periods = periods
-        inputs, hidden = channels + condition_channels + 2 * len(periods), options.lifting
-        self.embed = TimeEmbedding(options.embedding, scalars)
+        axes = zip(sizes.shape, sizes.periodic, strict=True)
+        self.periods = periods = [n if wraps else n + math.ceil(PADDING * n) for n, wraps in axes]
+        channels, hidden = sizes.channels, options.lifting
+        inputs = channels + sizes.condition_channels + 2 * len(periods)
+        self.embed = TimeEmbedding(options.embedding, sizes.scalars)
         self.lift = nn.Sequential(
             nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, options.width)
         )

@@ -98,15 +98,13 @@ class AttentionBlock(nn.Module):
     for each row and column.
     """
 
-    def __init__(
-        self, width: int, heads: int, positions: Sequence[int] | None, axial: bool
-    ) -> None:
+    def __init__(self, width: int, heads: int, positions: Sequence[int], axial: bool) -> None:
         super().__init__()
         self.heads = heads
         self.position = (
             nn.Parameter(torch.zeros(*positions, width)) if positions and not axial else None
         )
-        self.axes = nn.ParameterList(torch.zeros(n, width) for n in positions or () if axial)
+        self.axes = nn.ParameterList(torch.zeros(n, width) for n in positions if axial)
         self.norm = nn.LayerNorm(width)
         self.qkv = nn.Linear(width, 3 * width)
         self.out = zeroed(nn.Linear(width, width))
@@ -152,11 +150,9 @@ class Upsample(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, periodic: Sequence[bool], kernel: int) -> None:
         super().__init__()
-        rank = len(periodic)
+        pointwise, wide = CONVOLUTIONS[len(periodic)], outputs * 2 ** len(periodic)
         self.conv = (
-            Convolution(inputs, outputs * 2**rank, periodic)
-            if kernel == 3
-            else CONVOLUTIONS[rank](inputs, outputs * 2**rank, 1)
+            pointwise(inputs, wide, 1) if kernel == 1 else Convolution(inputs, wide, periodic)
         )
 
     def forward(self, x: Tensor, shape: Sequence[int]) -> Tensor:

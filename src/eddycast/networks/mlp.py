@@ -1,13 +1,12 @@
 """A residual MLP, for points that have no space axes."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from eddycast.networks.base import Architecture, Width
+from eddycast.networks.base import Architecture, Sizes, Width
 from eddycast.networks.layers import TimeEmbedding, zeroed
 from eddycast.ops.condition import Condition
 
@@ -21,30 +20,21 @@ class MLPOptions(Architecture):
 
     needs_grid = False
 
-    def build(
-        self,
-        channels: int,
-        condition_channels: int,
-        shape: Sequence[int],
-        periodic: Sequence[bool],
-        scalars: int = 0,
-    ) -> nn.Module:
-        return MLP(self, channels, condition_channels, scalars)
+    def build(self, sizes: Sizes) -> nn.Module:
+        return MLP(self, sizes)
 
 
 class MLP(nn.Module):
-    def __init__(
-        self, options: MLPOptions, channels: int, condition_channels: int, scalars: int
-    ) -> None:
+    def __init__(self, options: MLPOptions, sizes: Sizes) -> None:
         super().__init__()
         width = options.width
-        self.embed = TimeEmbedding(width, scalars)
-        self.lift = nn.Linear(channels + condition_channels, width)
+        self.embed = TimeEmbedding(width, sizes.scalars)
+        self.lift = nn.Linear(sizes.channels + sizes.condition_channels, width)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(width, width), nn.SiLU(), zeroed(nn.Linear(width, width)))
             for _ in range(options.blocks)
         )
-        self.project = zeroed(nn.Linear(width, channels))
+        self.project = zeroed(nn.Linear(width, sizes.channels))
 
     def forward(self, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
         given = x if condition.fields is None else torch.cat([x, condition.fields], 1)

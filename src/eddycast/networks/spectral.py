@@ -28,12 +28,8 @@ class SpectralConvolution(nn.Module):
         self.mixing = nn.Parameter(torch.randn(shape) / math.sqrt(4 * width))
 
     def forward(self, x: Tensor) -> Tensor:
-        *others, last = (
-            _waves(size, period, wavenumbers, x.device)
-            for size, period, wavenumbers in zip(
-                x.shape[1:-1], self.periods, self.wavenumbers, strict=True
-            )
-        )
+        axes = zip(x.shape[1:-1], self.periods, self.wavenumbers, strict=True)
+        *others, last = (_waves(*axis, x.device) for axis in axes)
         modes = torch.complex(*(torch.cat([last.real, last.imag]) @ x).float().chunk(2, dim=-2))
         for dim, waves in enumerate(others, start=1):
             modes = _along(dim, waves, modes)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from eddycast.core.errors import InputError
 from eddycast.core.options import CommaSeparated
-from eddycast.networks.base import Architecture, Width
+from eddycast.networks.base import Architecture, Sizes, Width
 from eddycast.networks.layers import (
     AttentionBlock,
     ConvolutionBlock,
@@ -46,37 +46,24 @@ class UViTOptions(Architecture):
             raise InputError(f"network.heads must divide the last width, {self.widths[-1]}")
         return self
 
-    def build(
-        self,
-        channels: int,
-        condition_channels: int,
-        shape: Sequence[int],
-        periodic: Sequence[bool],
-        scalars: int = 0,
-    ) -> nn.Module:
-        return UViT(self, channels, condition_channels, shape, periodic, scalars)
+    def build(self, sizes: Sizes) -> nn.Module:
+        return UViT(self, sizes)
 
 
 class Stage(nn.Module):
     """A stage is a convolution block, followed by attention at the coarsest level."""
 
     def __init__(
-        self,
-        options: UViTOptions,
-        level: int,
-        periodic: Sequence[bool],
-        positions: Sequence[int] | None = None,
+        self, options: UViTOptions, level: int, periodic: Sequence[bool], positions: Sequence[int]
     ) -> None:
         super().__init__()
         width, coarsest = options.widths[level], level == len(options.widths) - 1
         self.block = ConvolutionBlock(
             width, options.embedding, periodic, options.gencfd, options.dropout
         )
-        self.attend = (
-            AttentionBlock(width, options.heads, positions, options.gencfd)
-            if coarsest
-            else nn.Identity()
-        )
+        self.attend: nn.Module = nn.Identity()
+        if coarsest:
+            self.attend = AttentionBlock(width, options.heads, positions, options.gencfd)
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         return self.attend(self.block(x, embedding))
@@ -100,12 +87,10 @@ class Level(nn.Module):
         blocks = range(options.blocks)
         self.down = Downsample(inputs, width, periodic)
         self.encoder = nn.ModuleList(Stage(options, level, periodic, halved) for _ in blocks)
-        self.coarser = (
-            Level(options, level + 1, width, width, halved, periodic)
-            if level + 1 < len(options.widths)
-            else None
-        )
-        self.decoder = nn.ModuleList(Stage(options, level, periodic) for _ in blocks)
+        self.coarser = None
+        if level + 1 < len(options.widths):
+            self.coarser = Level(options, level + 1, width, width, halved, periodic)
+        self.decoder = nn.ModuleList(Stage(options, level, periodic, ()) for _ in blocks)
         self.norm = nn.Sequential(group_norm(width), nn.SiLU()) if is_output else nn.Identity()
         wide = options.gencfd and not is_output
         kernel = 3 if is_output else options.upsampling
@@ -131,16 +116,9 @@ class Level(nn.Module):
 
 
 class UViT(nn.Module):
-    def __init__(
-        self,
-        options: UViTOptions,
-        channels: int,
-        condition_channels: int,
-        shape: Sequence[int],
-        periodic: Sequence[bool],
-        scalars: int,
-    ) -> None:
+    def __init__(self, options: UViTOptions, sizes: Sizes) -> None:
         super().__init__()
+        channels, condition_channels, shape, periodic, scalars = sizes
         inputs, width = channels + condition_channels, options.stem
         self.embed = TimeEmbedding(options.embedding, scalars)
         joined = (options.widths[0] if options.gencfd else width) if width else channels

@@ -40,9 +40,9 @@ class Trainer:
         self.options, self.windows = options, windows
         self.world = world = world or World(pick_device(options.device))
         self.training, self.validation = split_windows(windows, options)
-        first = options.for_prior()
+        first = options.for_predictor()
         self.predictor = Trainer(windows, first, world) if first else None
-        """The run that comes first, on the same split, if the method has a frozen predictor."""
+        """This run comes first, on the same split, if the method has a frozen predictor."""
         # With many runs the network does better alone, as it has no ghosts of fronts to undo.
         linear = options.linear and windows.splits_in_time
         self.model = new_model(self.training, self.validation, options, linear, world)
@@ -62,7 +62,7 @@ class Trainer:
         """It reads this worker's rows of a step's batch."""
         self._batches = prefetched(self.batch, itertools.count())
         self.good = self._state()
-        """The latest state whose weights were seen to give a sound loss."""
+        """This is the latest state whose weights were seen to give a sound loss."""
         if self.model.device.type == "cpu":
             keep_freed_memory()
 
@@ -106,9 +106,8 @@ class Trainer:
         with torch.no_grad():
             share = _newest_share(status.step, self.options.average_decay)
             torch._foreach_lerp_(self._averages, self._weights, share)
-            for ours, theirs in zip(
-                self.ema.network.buffers(), self.model.network.buffers(), strict=True
-            ):
+            buffers = zip(self.ema.network.buffers(), self.model.network.buffers(), strict=True)
+            for ours, theirs in buffers:
                 ours.copy_(theirs)
         return loss
 
@@ -191,7 +190,7 @@ def split_windows(
 
 
 def _newest_share(step: int, decay: float | None) -> float:
-    """The weight of the newest step in the EMA. The random start never has any."""
+    """Return the weight of the newest step in the EMA. The random start never has any."""
     if decay is None:
         return 1 - (1 - 1 / step) ** (EMA_POWER + 1)
     return (1 - decay) / (1 - decay**step)

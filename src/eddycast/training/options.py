@@ -35,23 +35,18 @@ class TrainOptions(ModelOptions, TrainKeywords):
                 raise InputError("--anchors and --gamma need --method momentum")
             values = merged(values, {"method": own})
         if values.get("preset") == "paper":
-            values = with_paper_settings(
-                method_name(merged({"method": "rectified"}, values)), values
-            )
+            method = method_name(merged({"method": "rectified"}, values))
+            values = with_paper_settings(method, values)
         if values.get("unconditional") is True:
             values = with_unconditional_settings(values)
         return values
 
-    @field_validator("batch_size", "muon_rate", mode="before")
+    @field_validator("batch_size", "muon_rate", "learning_rate", mode="before")
     @classmethod
-    def _default_of_the_method(cls, value: Any, info: ValidationInfo) -> Any:
-        own = getattr(info.data.get("method", Method), str(info.field_name))
-        return own if value is None else value
-
-    @field_validator("learning_rate", mode="before")
-    @classmethod
-    def _rate_of_the_network(cls, rate: Any, info: ValidationInfo) -> Any:
-        return info.data.get("network", Architecture).learning_rate if rate is None else rate
+    def _default_of_the_model(cls, value: Any, info: ValidationInfo) -> Any:
+        method, network = info.data.get("method", Method), info.data.get("network", Architecture)
+        owner = network if info.field_name == "learning_rate" else method
+        return getattr(owner, str(info.field_name)) if value is None else value
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -69,8 +64,8 @@ class TrainOptions(ModelOptions, TrainKeywords):
         share = self.prior.share if self.method.frozen_predictor() and not self.start_from else 0.0
         return (self.minutes or DEFAULT_MINUTES) * (1 - share)
 
-    def for_prior(self) -> "TrainOptions | None":
-        """Return the run that trains the method's frozen network, if it has one."""
+    def for_predictor(self) -> "TrainOptions | None":
+        """Return the run that trains the method's frozen predictor, if it has one."""
         network, prior = self.method.frozen_predictor(), self.prior
         if network is None or self.start_from:
             return None

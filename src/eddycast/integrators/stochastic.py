@@ -1,4 +1,4 @@
-"""The Euler-Maruyama scheme, for equations with noise."""
+"""Euler steps for equations with noise."""
 
 import math
 from collections.abc import Sequence
@@ -23,3 +23,21 @@ class EulerMaruyama(Sampler):
         drift = size * equation.velocity(state.x, state.tau)
         kick = math.sqrt(size) * equation.noise(state.x, state.tau)
         return State(state.x + drift + kick, torch.full_like(state.tau, times[index + 1]))
+
+
+class Posterior(Sampler):
+    """It draws the velocity from its posterior, as in momentum flow's Section 3.3.
+
+    Here the equation's noise is the velocity's scatter about its mean.
+    """
+
+    name: str = "posterior"
+    order = 1
+    stochastic = True
+
+    def step(self, equation: Equation, state: State, times: Sequence[float], index: int) -> State:
+        velocity = equation.velocity(state.x, state.tau)
+        if equation.noise is not None:
+            velocity = velocity + equation.noise(state.x, state.tau)
+        end = times[index + 1]
+        return State(state.x + (end - times[index]) * velocity, torch.full_like(state.tau, end))
