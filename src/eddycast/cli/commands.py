@@ -31,12 +31,12 @@ Output = Annotated[Path, Option("--output", "-o", help="Write the result to this
 Folder = Annotated[Path, Option("--output", "-o", help="Write the results into this folder.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 REFERENCE = "Compare with this reference: the solver's ensembles, or true outcomes."
+FLOWS = (
+    "The flow is shear-layer, cloud-shock, richtmyer-meshkov, taylor-green or cylindrical-shear."
+)
 
 app = typer.Typer(
-    cls=Commands,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    cls=Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
 
@@ -63,13 +63,7 @@ def demo(options: Given, output: Folder = Path("demo")) -> None:
 @with_flags(SimulateOptions, "force")
 def simulate(
     options: Given,
-    problem: Annotated[
-        str,
-        Argument(
-            help="The flow is shear-layer, cloud-shock, richtmyer-meshkov, taylor-green "
-            "or cylindrical-shear."
-        ),
-    ],
+    problem: Annotated[str, Argument(help=FLOWS)],
     output: Output,
 ) -> None:
     """Make training data or reference ensembles with a solver.

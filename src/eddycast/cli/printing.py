@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+ONLY_IN_JSON = ("options", "validation_losses", "held_out", "jitter")
+
 
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
@@ -21,12 +23,8 @@ def print_scores(scores: dict[str, Any]) -> None:
     for field in [*names, None] if len(names) > 1 else names:
         rows = score_rows({"ensemble": scores}, field)
         keys = [key for key in rows[0].cells if any(row.cells[key] != "n/a" for row in rows)]
-        _print_table(
-            [
-                [field or "mean of fields", *(row.label for row in rows)],
-                *([f"  {key}", *(row.cells[key] for row in rows)] for key in keys),
-            ]
-        )
+        header = [field or "mean of fields", *(row.label for row in rows)]
+        _print_table([header, *([f"  {key}", *(row.cells[key] for row in rows)] for key in keys)])
         print()
     for name in names if "by_lead" in scores else ():
         _print_by_lead(scores, name)
@@ -38,10 +36,8 @@ def print_scores(scores: dict[str, Any]) -> None:
     )
     if "features" in scores:
         print(f"features: {scores['features']}; these are not Inception's FID and recall")
-    if scores["cases_without_reference"]:
-        print(
-            f"cases left out, with no reference at their time: {scores['cases_without_reference']}"
-        )
+    if left_out := scores["cases_without_reference"]:
+        print(f"cases left out, with no reference at their time: {left_out}")
 
 
 def _print_by_lead(scores: dict[str, Any], field: str) -> None:
@@ -63,9 +59,8 @@ def _print_by_lead(scores: dict[str, Any], field: str) -> None:
 
 def print_terms(terms: Mapping[str, Mapping[str, Any]]) -> None:
     keys = [key for key in next(iter(terms.values())) if key != "advice"]
-    _print_table(
-        [["", *keys], *([x, *(_text(row[key]) for key in keys)] for x, row in terms.items())]
-    )
+    rows = ([name, *(_text(row[key]) for key in keys)] for name, row in terms.items())
+    _print_table([["", *keys], *rows])
     for name, row in terms.items():
         print(f"{name}: {row['advice']}")
 
@@ -85,14 +80,8 @@ def print_description(description: Mapping[str, Any]) -> None:
 
 def _text(value: Any) -> str:
     if isinstance(value, Mapping):
-        brief = {
-            k: v
-            for k, v in value.items()
-            if k not in ("options", "validation_losses", "held_out", "jitter")
-        }
-        return (
-            ", ".join(f"{k} {_text(v)}" for k, v in brief.items() if v not in (None, "")) or "none"
-        )
+        shown = {k: v for k, v in value.items() if k not in ONLY_IN_JSON and v not in (None, "")}
+        return ", ".join(f"{k} {_text(v)}" for k, v in shown.items()) or "none"
     if isinstance(value, list):
         return " ".join(map(_text, value)) or "none"
     return f"{value:.6g}" if isinstance(value, float) else str(value)
@@ -108,12 +97,9 @@ def training_notes(record: Mapping[str, Any], output: Path) -> Iterator[str]:
     if record["kept_step"] != record["steps"]:
         yield f"kept the weights of step {record['kept_step']}, the best on validation data"
     for name, scores in record.get("held_out", {}).items():
-        ratio = (
-            ""
-            if scores["spread_skill"] is None
-            else f", spread {scores['spread_skill']:.2f} of the error"
-        )
-        yield f"held-out {name}: crps {scores['crps']:.3g}{ratio}, before calibration"
+        ratio = scores["spread_skill"]
+        spread = "" if ratio is None else f", spread {ratio:.2f} of the error"
+        yield f"held-out {name}: crps {scores['crps']:.3g}{spread}, before calibration"
     if "helps_most" in record:
         yield f"more {record['helps_most']} would help most"
     words = [f"--steps {record['steps']}"]

@@ -16,9 +16,8 @@ def split_commas(value: Any) -> Any:
 
 def listed(value: Any) -> Any:
     """Return `value` if it is a list of some kind, and otherwise a list of it alone."""
-    return (
-        value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
-    )
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return value if is_list else [value]
 
 
 CommaSeparated = BeforeValidator(lambda value: listed(split_commas(value)))

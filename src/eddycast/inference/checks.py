@@ -27,12 +27,9 @@ def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
     for picks in np.split(np.arange(len(windows)), range(size, len(windows), size)):
         history = windows.history(picks)
         frames = history.reshape(-1, *history.shape[2:])
-        holes = np.isnan(frames) & (
-            not schema.own_masks if seen.input_mask is None else seen.input_mask
-        )
-        for frame in np.flatnonzero(holes.reshape(len(frames), -1).any(1) | ~is_present(frames))[
-            :1
-        ]:
+        needed = not schema.own_masks if seen.input_mask is None else seen.input_mask
+        holes = (np.isnan(frames) & needed).reshape(len(frames), -1).any(1)
+        for frame in np.flatnonzero(holes | ~is_present(frames)):
             start = np.searchsorted(starts.edges, picks[frame // schema.history], "right") - 1
             run = starts.runs[starts.cases[start]]
             raise InputError(

@@ -56,25 +56,18 @@ class Sampling:
 
     def _draw(self, world: World, path: Path | None, on_progress: Progress | None) -> xr.Dataset:
         model, settings, schema = self.model, self.settings, self.model.schema
-        model.run_on(
-            world.device, world.broadcast(partial(pick_dtype, settings.precision, world.device))
-        )
+        dtype = world.broadcast(partial(pick_dtype, settings.precision, world.device))
+        model.run_on(world.device, dtype)
         with noting_warnings(paths_in(self.inputs)) as notes:
             starts, members = self._starts()
             if self.unfinished:
                 warn("this model is unfinished and not calibrated; train --resume carries on")
             check = partial(check_starts, starts, self.seen)
             trained = None if self.inputs is None else world.broadcast(check)
-        shape = (
-            len(starts),
-            members,
-            starts.rollout,
-            len(schema.outputs.fields),
-            *schema.outputs.shape,
-        )
-        world.broadcast(
-            partial(_require_room, math.prod(shape) * starts.series.dtype.itemsize, path)
-        )
+        outputs = schema.outputs
+        shape = (len(starts), members, starts.rollout, len(outputs.fields), *outputs.shape)
+        size = math.prod(shape) * starts.series.dtype.itemsize
+        world.broadcast(partial(_require_room, size, path))
         if world.size > 1:
             world.require_same(settings.model_dump(exclude=HARDWARE), shape, self._digest(starts))
         parts = draw_parts(model, starts, members, settings, world)
@@ -87,7 +80,7 @@ class Sampling:
             "seed": settings.seed,
             **({"warnings": "\n".join(notes)} if notes else {}),
         }
-        parts = _counted(parts, shape[:3], attrs, on_progress)
+        parts = _counted(parts, math.prod(shape[:3]), attrs, on_progress)
         if trained is not None:
             frame = starts.frame(members).assign_coords(trained_on=("case", trained))
             return _ensemble(starts, frame, shape, parts, path, attrs)
@@ -148,7 +141,7 @@ def _require_room(size: int, path: Path | None) -> None:
 
 
 def _counted(
-    parts: Iterator[Part], sizes: Sequence[int], attrs: dict[str, Any], on_progress: Progress | None
+    parts: Iterator[Part], total: int, attrs: dict[str, Any], on_progress: Progress | None
 ) -> Iterator[Part]:
     """Pass the `parts` on, and then note their cost in `attrs`."""
     calls, seconds, done = 0, 0.0, 0
@@ -156,12 +149,10 @@ def _counted(
         yield part
         calls, seconds, done = calls + part.calls, seconds + part.seconds, done + len(part.values)
         if on_progress:
-            on_progress(done / math.prod(sizes))
+            on_progress(done / total)
     mean = calls / done
-    attrs |= {
-        "network_calls": int(mean) if mean.is_integer() else mean,
-        "sampling_seconds": seconds,
-    }
+    attrs["network_calls"] = int(mean) if mean.is_integer() else mean
+    attrs["sampling_seconds"] = seconds
 
 
 def _fill(fields: Sequence[Any], parts: Iterator[Part]) -> None:

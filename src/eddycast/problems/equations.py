@@ -22,6 +22,8 @@ from eddycast.solvers.spectral.modes import truncate
 
 # Initial states are sampled at least this finely, so that a jump lands between solver cells.
 SAMPLING_SIZE = {2: 512, 3: 128}
+Parameters = Mapping[str, np.ndarray]
+Device = torch.device | None
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,7 @@ class Equations(ABC):
     def coarsen(self, fields: np.ndarray, size: int) -> np.ndarray: ...
 
     @abstractmethod
-    def stepper(
-        self, states: np.ndarray, parameters: Mapping[str, np.ndarray], device: torch.device | None
-    ) -> Stepper:
+    def stepper(self, states: np.ndarray, parameters: Parameters, device: Device) -> Stepper:
         """Return the torch solver on `device`, or the compiled one if there is none."""
 
     def state(self, inputs: np.ndarray) -> np.ndarray:
@@ -98,9 +98,7 @@ class Incompressible(Equations):
     def coarsen(self, fields: np.ndarray, size: int) -> np.ndarray:
         return fields if fields.shape[-1] == size else truncate(fields, size, self.rank)
 
-    def stepper(
-        self, states: np.ndarray, parameters: Mapping[str, np.ndarray], device: torch.device | None
-    ) -> Stepper:
+    def stepper(self, states: np.ndarray, parameters: Parameters, device: Device) -> Stepper:
         if device is None:
             return CompiledSpectral(states, parameters["viscosity"])
         return BatchedSpectral(states, parameters["viscosity"], device)
@@ -134,25 +132,20 @@ class Compressible(Equations):
         """Average over blocks. Strided sums are much faster than a mean over short axes."""
         factor = fields.shape[-1] // size
         rows = sum((fields[..., i::factor, :] for i in range(1, factor)), fields[..., ::factor, :])
-        return (
-            sum((rows[..., i::factor] for i in range(1, factor)), rows[..., ::factor]) / factor**2
-        )
+        total = sum((rows[..., i::factor] for i in range(1, factor)), rows[..., ::factor])
+        return total / factor**2
 
     def state(self, inputs: np.ndarray) -> np.ndarray:
         return np.stack(conserved((inputs[0], inputs[1], inputs[2], inputs[3])))
 
-    def stepper(
-        self, states: np.ndarray, parameters: Mapping[str, np.ndarray], device: torch.device | None
-    ) -> Stepper:
+    def stepper(self, states: np.ndarray, parameters: Parameters, device: Device) -> Stepper:
         if device is None:
             return CompiledEuler(states, self.boundary)
         return BatchedEuler(states, self.boundary, device)
 
 
 def _variables(long_names: Mapping[str, str]) -> tuple[Variable, ...]:
-    return tuple(
-        Variable(name=name, attrs={"long_name": text}) for name, text in long_names.items()
-    )
+    return tuple(Variable(name=name, attrs={"long_name": x}) for name, x in long_names.items())
 
 
 def _multiple_of(size: int, at_least: int) -> int:

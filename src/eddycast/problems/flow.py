@@ -36,8 +36,7 @@ class Flow:
 
     @property
     def name(self) -> str:
-        name = getattr(self.initial_state, "__name__", "custom")
-        return name.replace("_", "-")
+        return getattr(self.initial_state, "__name__", "custom").replace("_", "-")
 
     @cached_property
     def _arguments(self) -> Mapping[str, inspect.Parameter]:
@@ -85,13 +84,10 @@ class Flow:
         """Draw one state `(channel, *space)` for a solver of `size` cells."""
         equations = self.equations
         fine = equations.sampling_size(size)
-        points = (
-            np.arange(fine) + (equations.offset if self.offset is None else self.offset)
-        ) / fine
+        offset = equations.offset if self.offset is None else self.offset
         keywords = {name: parameters[name] for name in self._own_parameters}
-        found = self._call(
-            equations.rank, points, rng, keywords | ({"shift": True} if shift else {})
-        )
+        keywords |= {"shift": True} if shift else {}
+        found = self._call(equations.rank, (np.arange(fine) + offset) / fine, rng, keywords)
         inputs = np.empty((len(equations.inputs), *[fine] * equations.rank), np.float32)
         for channel, name in enumerate(equations.inputs):
             try:
@@ -100,9 +96,7 @@ class Flow:
                 raise InputError(f"{self.name}: {name} must be a number or fit the grid") from None
         return equations.coarsen(equations.state(inputs), size)
 
-    def _call(
-        self, rank: int, points: np.ndarray, rng: MemberRng, keywords: Mapping[str, Any]
-    ) -> Any:
+    def _call(self, rank: int, points: np.ndarray, rng: MemberRng, keywords: dict[str, Any]) -> Any:
         axes = np.meshgrid(*[points] * rank, indexing="ij", sparse=True)[::-1]
         arguments = {**dict(zip("xyz", axes, strict=False)), "rng": rng, **keywords}
         try:

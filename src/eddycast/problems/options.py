@@ -11,8 +11,6 @@ from eddycast.solvers.options import SimulateOptions
 
 # Past these, the number of time steps makes a run hopeless.
 PARAMETER_LIMITS = {"end_time": (1e-9, 1e4), "viscosity": (0.0, 1.0), "density_ratio": (1e-4, 1e4)}
-
-
 Range = tuple[float, float]
 
 
@@ -28,9 +26,7 @@ def parse_options(
             raise unknown("option", name, [*SimulateOptions.model_fields, *defaults])
     settings = SimulateOptions.parse({k: v for k, v in options.items() if k not in defaults})
     given = {name: value for name, value in options.items() if value is not None}
-    return settings, {
-        name: _range(name, given.get(name, value)) for name, value in defaults.items()
-    }
+    return settings, {name: _range(name, given.get(name, x)) for name, x in defaults.items()}
 
 
 def _range(name: str, value: Any) -> Range:

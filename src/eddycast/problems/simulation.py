@@ -31,8 +31,7 @@ class Simulation:
         settings = self.settings
         if settings.shift and not flow.can_shift:
             raise InputError(f"{flow.name} has no shifted family; give it an argument shift=False")
-        self.cancel = Event()
-        """Once set, batches that other threads are solving end at their next time step."""
+        self._cancel = Event()
         self.size = settings.size or DEFAULT_SIZE[equations.rank]
         self.solver_size = equations.solver_size(self.size, settings.solver_size)
         self.layout = flow.layout(self.size)
@@ -45,16 +44,17 @@ class Simulation:
         self.on_cpu = device.type == "cpu"
         keep_freed_memory()
         self._device = None if self.on_cpu and settings.path == "auto" else device
-        self.batch = (
-            equations.cpu_batch if self.on_cpu else max(1, ACCELERATOR_BATCH_CELLS // cells)
-        )
-        self.batch_bytes = self.batch * (
-            equations.bytes_per_cell * cells + 4 * math.prod(self.run_shape)
-        )
+        self.batch = equations.cpu_batch if self.on_cpu else ACCELERATOR_BATCH_CELLS // cells or 1
+        run_bytes = equations.bytes_per_cell * cells + 4 * math.prod(self.run_shape)
+        self.batch_bytes = self.batch * run_bytes
         require_memory(self.batch_bytes, "one batch", "lower --size, --solver-size or --snapshots")
 
     def __len__(self) -> int:
         return math.prod(self.runs.values())
+
+    def close(self) -> None:
+        """End the batches that other threads are solving, at their next time step."""
+        self._cancel.set()
 
     def solve(self, runs: range) -> np.ndarray:
         """Return `(run, time, channel, *space)` for at most `batch` runs."""
@@ -64,10 +64,9 @@ class Simulation:
         starts = [self._start(run, values) for run, values in zip(runs, drawn, strict=True)]
         stepper = equations.stepper(np.stack(starts), parameters, self._device)
         values = np.empty((len(runs), *self.run_shape), np.float32)
+        times = self._times(parameters["end_time"])
         try:
-            for index, states in enumerate(
-                march(stepper, self._times(parameters["end_time"]), self.cancel)
-            ):
+            for index, states in enumerate(march(stepper, times, self._cancel)):
                 values[:, index] = equations.coarsen(states, self.size)
         except BlowUp as error:
             place = zip(self.runs, self._key(runs[error.sample]), strict=True)
@@ -104,9 +103,8 @@ class Simulation:
         settings = self.settings
         facts = [self.runs, self.run_shape, self.ranges, self.radius, self.flow.boundary]
         text = repr([*facts, settings.seed, settings.shift])
-        return hashlib.sha256(
-            text.encode() + self._start(0, self._parameters(0)).tobytes()
-        ).hexdigest()
+        first_state = self._start(0, self._parameters(0))
+        return hashlib.sha256(text.encode() + first_state.tobytes()).hexdigest()
 
     def _times(self, end_time: np.ndarray) -> np.ndarray:
         return np.linspace(0, end_time, self.settings.snapshots, axis=-1)

@@ -18,7 +18,7 @@ from eddycast.ops.noise import Share, Stream, keyed_rng, seeded_torch
 from eddycast.training.batches import validation_batch
 from eddycast.training.options import TrainOptions
 
-# A pass and its gradient hold so many bytes for each byte that the network's layers give out.
+# A forward and backward pass holds so many bytes for each byte that the network's layers give out.
 BYTES_AN_OUTPUT = 4
 
 
@@ -28,9 +28,9 @@ class Accumulation:
     batch_size: int
     seed: int
     rows: range
-    """This worker's rows of every batch."""
+    """This worker takes these rows of every batch."""
     count: int
-    """The number of micro-batches that it takes them in."""
+    """It takes them in this many micro-batches."""
 
     @classmethod
     def plan(cls, model: Model, windows: Windows, options: TrainOptions, world: World) -> Self:

@@ -43,11 +43,8 @@ class Budget:
         elif elapsed >= OVERRUN * self.seconds + OVERRUN_SECONDS:
             self.steps = step
 
-    def is_spent(self, step: int) -> bool:
-        return self.steps is not None and step >= self.steps
-
     def rate_factor(self, step: int) -> float:
-        """The share of the peak learning rate for the step that follows `step` finished ones."""
+        """Return the share of the peak learning rate for the step after `step` finished ones."""
         warmup = min(1.0, (step + 1) / WARMUP_STEPS)
         if self.planned_steps is None:
             return warmup

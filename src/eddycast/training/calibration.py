@@ -17,9 +17,9 @@ from eddycast.model.model import Model
 from eddycast.ops.fourier import band_energies
 from eddycast.ops.noise import Stream, keyed_rng, normal
 
-MEMBERS, LEAST_PAIRS, MOST_PAIRS = 4, 2, 128
-# Drawing them may take this many network passes for each that training took.
-EFFORT, LEAST_PASSES = 0.1, 512
+MEMBERS, LEAST_WINDOWS, MOST_WINDOWS = 4, 2, 128
+# Drawing them may take this many network calls for each sample that training took.
+EFFORT, LEAST_CALLS = 0.1, 512
 FACTORS = np.geomspace(0.5, 2, 57)
 MOST_CELLS, RESAMPLES = 1024, 200
 # A factor may make the spectrum's CRPS 10% worse only if that of the cells gains 1%.
@@ -30,39 +30,39 @@ EMPTY_SHARE = 1e-14
 
 @dataclass(frozen=True)
 class Trial:
-    """The scores of held-out ensembles. Each is `(pair, output)`, as a mean over the cells."""
+    """It holds the scores of held-out ensembles, as `(window, output)` means over the cells."""
 
     variance: np.ndarray
     error: np.ndarray
-    """The squared error that the mean of endless members would have."""
+    """This is the squared error that the mean of endless members would have."""
     crps: np.ndarray
     """This has a last axis, with the score at each of the `FACTORS`."""
     spectral: np.ndarray
-    """Likewise, the CRPS of the log spectrum, as a mean over the shells."""
+    """This is the CRPS of the log spectrum at each factor, as a mean over the shells."""
 
     @classmethod
     @torch.no_grad()
     def run(
-        cls, model: Model, windows: TrainingWindows, passes: int, seed: int, world: World
+        cls, model: Model, windows: TrainingWindows, trained_on: int, seed: int, world: World
     ) -> Self:
+        """Draw and score ensembles, after a run that took `trained_on` samples in all."""
         calls = MEMBERS * model.options.method.sampler_steps
-        count = int(max(EFFORT * passes, LEAST_PASSES) / calls)
+        count = int(max(EFFORT * trained_on, LEAST_CALLS) / calls)
 
         def measures(pick: int) -> list[list[float]]:
             rng = keyed_rng(seed, Stream.CALIBRATION, pick)
             batch = WindowDataset(windows).batch(np.full(MEMBERS, pick))
             drawn = model.step(batch.to(model.device), partial(normal, rng, device=model.device))
             sides = [torch.from_numpy(x.numpy()) for x in (drawn.state, drawn.mean(), batch.target)]
-            return [
-                measure(a, b, c, rng) for a, b, c in zip(*(x.unbind(1) for x in sides), strict=True)
-            ]
+            outputs = zip(*(x.unbind(1) for x in sides), strict=True)
+            return [measure(members, mean, truth, rng) for members, mean, truth in outputs]
 
-        picks = windows.spread_out(min(max(count, LEAST_PAIRS), MOST_PAIRS))
+        picks = windows.spread_out(min(max(count, LEAST_WINDOWS), MOST_WINDOWS))
         return cls.of(world.map(measures, picks.tolist()))
 
     @classmethod
     def of(cls, measured: Sequence[Sequence[Sequence[float]]]) -> Self:
-        """Gather what `measure` gave for each pair and output."""
+        """Gather what `measure` gave for each window and output."""
         table = np.array(measured)
         return cls(table[..., 0], table[..., 1], *np.split(table[..., 2:], 2, axis=-1))
 
@@ -78,15 +78,14 @@ class Trial:
         return torch.from_numpy(np.exp(best**3 / (best**2 + variance + 1e-12)))
 
     def _log_factors(self, weights: np.ndarray) -> np.ndarray:
-        """The best under these weights on the windows.
+        """Return the log of each output's best factor, under these weights on the windows.
 
         The cells' CRPS is so flat near its least that it would give up the spectrum for nothing. So
         the spectrum may hold a factor back toward 1, but never push it away.
         """
         logs = np.log(FACTORS)
-        cells, spectral = (
-            np.tensordot(weights, _relative(x), 1) for x in (self.crps, self.spectral)
-        )
+        cells = np.tensordot(weights, _relative(self.crps), 1)
+        spectral = np.tensordot(weights, _relative(self.spectral), 1)
         cells += 1e-6 * logs**2  # where the factor changes nothing, 1 wins the tie
         wanted, joint = (logs[x.argmin(-1)] for x in (cells, cells + SPECTRAL_WEIGHT * spectral))
         return joint.clip(np.minimum(wanted, 0), np.maximum(wanted, 0))
@@ -103,19 +102,15 @@ class Trial:
 
 
 def measure(members: Tensor, mean: Tensor, truth: Tensor, rng: np.random.Generator) -> list[float]:
-    """The entries of a `Trial` for one pair and output. Each tensor is `(member, *space)`."""
+    """Return one window's and output's entries of a `Trial`. Tensors are `(member, *space)`."""
     cells = np.flatnonzero((members[0] + truth[0]).isfinite().numpy())
     cells = rng.choice(cells, min(len(cells), MOST_CELLS), replace=False)
     drawn, centre, real = (x.flatten(1)[:, cells].double().numpy() for x in (members, mean, truth))
     variance = drawn.var(axis=0, ddof=1).mean()
     error = np.square(drawn.mean(axis=0) - real[0]).mean() - variance / MEMBERS
     scaled = centre + FACTORS[:, None, None] * (drawn - centre)
-    return [
-        variance,
-        error,
-        *_crps_by_factor(scaled, real),
-        *_spectral_crps(members, mean, truth[:1]),
-    ]
+    spectral = _spectral_crps(members, mean, truth[:1])
+    return [variance, error, *_crps_by_factor(scaled, real), *spectral]
 
 
 def _spectral_crps(members: Tensor, mean: Tensor, truth: Tensor) -> np.ndarray:
@@ -137,12 +132,12 @@ def _shells(fields: Tensor) -> np.ndarray:
 
 
 def _crps_by_factor(scaled: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """The mean fair CRPS at each factor, where `scaled` is `(factor, member, value)`."""
+    """Return the mean fair CRPS at each factor, where `scaled` is `(factor, member, value)`."""
     members, outcomes = torch.from_numpy(scaled).transpose(0, 1), torch.from_numpy(real)[:, None]
     return fair_crps(members, outcomes).mean(-1).numpy()
 
 
 def _relative(scores: np.ndarray) -> np.ndarray:
-    """The scores over each output's best mean score, so that scores of any units add up."""
+    """Divide the scores by each output's best mean score, so that any units add up."""
     least = scores.mean(axis=0).min(axis=-1, keepdims=True)
     return np.divide(scores, least, out=np.zeros_like(scores), where=least > 0)

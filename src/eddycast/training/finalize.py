@@ -18,7 +18,7 @@ from eddycast.training.normalization import refit_linear
 from eddycast.training.options import PLACEMENT, TrainOptions
 
 # A run overfits if it was best before this share of its steps, or if its loss on the training
-# pairs is under this share of that on the held-out ones.
+# windows is under this share of that on the held-out ones.
 OVERFIT_STEPS, OVERFIT_LOSS = 0.7, 0.8
 NORM_BATCHES = 32
 
@@ -36,8 +36,8 @@ def finished_model(trainer: Trainer) -> Surrogate:
     if len(trainer.validation) and not model.schema.is_unconditional:
         advice = _helps_most(trainer)
         if options.calibrate:
-            passes = status.step * options.batch_size
-            trial = Trial.run(model, trainer.validation, passes, options.seed, trainer.world)
+            samples = status.step * options.batch_size
+            trial = Trial.run(model, trainer.validation, samples, seed, trainer.world)
             model.spread.copy_(trial.factors().view_as(model.spread))
             found["held_out"] = trial.summary(model.layout.names)
         found["helps_most"] = advice
@@ -54,7 +54,7 @@ def unfinished_model(trainer: Trainer) -> Surrogate:
 
 
 def recorded_options(options: TrainOptions) -> dict[str, Any]:
-    """Those of a run, apart from its method and network."""
+    """Return the options of a run as they are stored, apart from its method and network."""
     record = options.model_dump(mode="json", exclude={"method", "network", *PLACEMENT})
     if options.start_from:  # a model that is shared should not show its maker's folders
         record["start_from"] = Path(options.start_from).name
@@ -62,7 +62,7 @@ def recorded_options(options: TrainOptions) -> dict[str, Any]:
 
 
 def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surrogate:
-    status, options, prior = trainer.status, trainer.options, trainer.predictor
+    status, options, predictor = trainer.status, trainer.options, trainer.predictor
     record: dict[str, Any] = {
         **status.length,
         "precision": str(model.dtype).removeprefix("torch."),
@@ -72,21 +72,18 @@ def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surro
         "options": recorded_options(options),
         "data": trainer.windows.fingerprint,
     }
-    if prior:
-        record["prior"] = prior.status.length
+    if predictor:
+        record["prior"] = predictor.status.length
     if trainer.windows.splits_in_time and not (options.pairs or options.start_from):
         refit_linear(model.scaling, trainer.windows)
-    seconds = status.elapsed + (prior.status.elapsed if prior else 0.0)
-    return Surrogate(
-        model, TrainingStatistics.of(trainer.training, trainer.windows), record | found, seconds
-    )
+    seconds = status.elapsed + (predictor.status.elapsed if predictor else 0.0)
+    statistics = TrainingStatistics.of(trainer.training, trainer.windows)
+    return Surrogate(model, statistics, record | found, seconds)
 
 
 def _helps_most(trainer: Trainer) -> str:
-    """More steps help until the model does much better on the pairs that it has seen."""
+    """More steps help until the model does much better on the windows that it has seen."""
     status = trainer.status
     overfits = status.length["kept_step"] < OVERFIT_STEPS * status.step
-    held = status.validation_losses[-1][1]
-    return (
-        "data" if overfits or trainer.loss_on(trainer.training) < OVERFIT_LOSS * held else "steps"
-    )
+    least_loss = OVERFIT_LOSS * status.validation_losses[-1][1]
+    return "data" if overfits or trainer.loss_on(trainer.training) < least_loss else "steps"

@@ -18,7 +18,7 @@ class Finished:
     path: Path
     options: dict[str, Any]
     data: str
-    """The fingerprint of the windows."""
+    """This is the fingerprint of the windows."""
 
     @classmethod
     def at(cls, path: Path) -> Self | None:
@@ -34,7 +34,7 @@ class Finished:
         return cls(path, options, record["data"])
 
     def model(self, options: TrainOptions) -> Surrogate:
-        """The run's options may have been left out, so this says which run it was."""
+        """Load the model and say which run it was, since its options may have been left out."""
         surrogate = Surrogate.load(self.path, getattr(options.network, "builder", None))
         method, steps = self.options["method"]["name"], surrogate.training["steps"]
         warn(f"{self.path} is finished already, after {steps} steps of {method}; it stays as it is")

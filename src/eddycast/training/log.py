@@ -52,21 +52,16 @@ class TrainingLog:
         """Add a row, if the last step measured anything."""
         trainer, status = self._trainer, self._trainer.status
         validated = dict(status.validation_losses[-1:]).get(status.step)
-        if status.step and (
-            validated is not None or status.is_finished or not status.step % LOSS_INTERVAL
-        ):
+        is_due = validated is not None or status.is_finished or not status.step % LOSS_INTERVAL
+        if status.step and is_due:
             rate = trainer.options.learning_rate * status.budget.rate_factor(status.step - 1)
-            row = [
-                status.elapsed,
-                rate,
-                status.loss,
-                *([] if validated is None else [validated, *self._scores()]),
-            ]
+            scores = [] if validated is None else [validated, *self._scores()]
+            row = [status.elapsed, rate, status.loss, *scores]
             self._write("a", [[str(status.step), *(f"{x:.6g}" for x in row)]])
 
     @torch.no_grad()
     def _scores(self) -> list[float]:
-        """Each field's scores from two members, on the same held-out windows every time."""
+        """Return each field's scores from two members, on the same held-out windows every time."""
         trainer, model = self._trainer, self._trainer.ema
         if model.schema.is_unconditional or model.options.method.sampler_steps > MOST_SAMPLER_STEPS:
             return []

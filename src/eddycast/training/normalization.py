@@ -23,10 +23,10 @@ from eddycast.transforms.scaling import Scaling
 SMALL_CHANGE = 0.5
 # A linear forecast is used if it leaves less than this share of the plain one's squared error.
 LINEAR_GAIN = 0.8
-PATTERN_COUNTS, PAIRS_A_PATTERN = (0, 1, 2, 4, 8, 16, 32), 8
+PATTERN_COUNTS, WINDOWS_A_PATTERN = (0, 1, 2, 4, 8, 16, 32), 8
 # More patterns must lower the validation error by this share.
 LEAST_GAIN = 0.02
-LEAST_LINEAR_PAIRS, MOST_LINEAR_PAIRS = 8, 1024
+LEAST_LINEAR_WINDOWS, MOST_LINEAR_WINDOWS = 8, 1024
 CHUNK_VALUES, LINEAR_VALUES, MOMENT_VALUES = 2**20, 2**22, 2**26
 # Scalars that span more than this factor are taken on a logarithmic scale.
 WIDE_RANGE = 4.0
@@ -53,17 +53,16 @@ def fit_scaling(training: TrainingWindows, validation: TrainingWindows, linear: 
     scaling = Scaling(Normalization(*given), _scalars(training), plain)
     # Under shifts a fixed pattern is only a profile, which the network finds as fast.
     uniform = any(symmetry.kind == "shift" for symmetry in training.layout.symmetries)
-    enough = min(len(training), _linear_room(training)) >= LEAST_LINEAR_PAIRS and len(validation)
+    enough = min(len(training), _linear_room(training)) >= LEAST_LINEAR_WINDOWS and len(validation)
     if not (linear and enough and schema.state_count) or uniform:
         return scaling
     batch, held, varies = sample_of(training), sample_of(validation), scale > 0
 
     def error(left: Tensor) -> float:
-        return float(
-            divided(left, scale).where(~held.target.value.isnan(), torch.nan).square().nanmean()
-        )
+        scaled = divided(left, scale).where(~held.target.value.isnan(), torch.nan)
+        return float(scaled.square().nanmean())
 
-    counts = [n for n in PATTERN_COUNTS if n * PAIRS_A_PATTERN <= len(batch)]
+    counts = [n for n in PATTERN_COUNTS if n * WINDOWS_A_PATTERN <= len(batch)]
     fits = _linear_fits(batch, training, varies, counts)
     errors = [error(fit.encode(held.target, held).value) for fit in fits]
     if min(errors) < LINEAR_GAIN * error(plain.encode(held.target, held).value * scale):
@@ -105,7 +104,7 @@ def _linear_fits(
 
 def _linear_room(windows: TrainingWindows) -> int:
     channels = max(len(windows.schema.given), len(windows.layout.fields))
-    return min(MOST_LINEAR_PAIRS, LINEAR_VALUES // (channels * math.prod(windows.layout.shape)))
+    return min(MOST_LINEAR_WINDOWS, LINEAR_VALUES // (channels * math.prod(windows.layout.shape)))
 
 
 def _scalars(windows: TrainingWindows) -> Chain:
@@ -122,7 +121,7 @@ def _scalars(windows: TrainingWindows) -> Chain:
 
 
 def _moments(windows: TrainingWindows) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The mean and standard deviation of each given field, each end state and each change."""
+    """Return the mean and standard deviation of each given field, end state and change."""
     schema, layout = windows.schema, windows.layout
     size = (len(schema.given) + 2 * len(layout.fields)) * math.prod(layout.shape)
     picks = windows.spread_out(max(64, MOMENT_VALUES // size))

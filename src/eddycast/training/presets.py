@@ -51,7 +51,7 @@ BY_METHOD: dict[str, dict[str, Any]] = {
 
 
 def with_paper_settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
-    """The paper's settings for `method`, wherever `given` is silent."""
+    """Return the paper's settings for `method`, wherever `given` is silent."""
     settings = merged(SHARED | {"method": method}, BY_METHOD[method])
     if given.get("minutes") is not None:
         del settings["steps"]

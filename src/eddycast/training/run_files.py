@@ -74,8 +74,8 @@ class RunFiles:
         _save_or_rescue(Checkpoint.of(trainer, diverged).save, self.checkpoint)
         trainer.restore(trainer.good)
         if not trainer.status.step:
-            prior = trainer.predictor.good.status.step if trainer.predictor else 0
-            step = f"the prior's step {prior}" if prior else "step 0"
+            done = trainer.predictor.good.status.step if trainer.predictor else 0
+            step = f"the prior's step {done}" if done else "step 0"
             return f"the checkpoint holds {step}, too early for a model"
         path = self.spare if self._holds_another_model() else self.model
         unfinished_model(trainer).write(path)

@@ -27,11 +27,11 @@ class Status:
 
     @property
     def is_finished(self) -> bool:
-        return self.budget.is_spent(self.step)
+        return self.budget.steps is not None and self.step >= self.budget.steps
 
     @property
     def best(self) -> tuple[int, float] | None:
-        """The step with the lowest validation loss so far, and that loss."""
+        """Return the step with the lowest validation loss so far, and that loss."""
         return min(self.validation_losses, key=lambda entry: entry[1], default=None)
 
     @property
@@ -42,11 +42,11 @@ class Status:
 
 @dataclass(frozen=True)
 class State:
-    """A copy of all that the rest of a run depends on."""
+    """It holds a copy of all that the rest of a run depends on."""
 
     status: Status
     tensors: dict[str, Tensor]
-    """The networks' weights, and as `WEIGHT/KEY` what the optimisers hold for the current ones."""
+    """These are the networks' weights and, as `WEIGHT/KEY`, the optimizers' state for each."""
 
     @classmethod
     def of(

@@ -38,7 +38,7 @@ def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, A
 
 
 def scaling_from(base: Model, schema: Schema) -> Scaling:
-    """The network was trained for this scaling, so the new data gets it too."""
+    """Return the scaling that the `base` network was trained for, if the new data fits it."""
     old = base.schema
     difference = (
         schema.outputs.difference(old.outputs)

@@ -35,12 +35,9 @@ def demo(
     pairs = common | settings.model_dump(include={"size", "samples"})
     ensembles = common | settings.model_dump(include={"size", "cases", "members"})
     budget = common | settings.model_dump(include={"minutes", "steps"})
-    for kind, values in (
-        (SimulateOptions, pairs),
-        (SimulateOptions, ensembles),
-        (TrainOptions, budget),
-    ):
-        kind.parse(values)
+    SimulateOptions.parse(pairs)  # a bad option is refused before any work
+    SimulateOptions.parse(ensembles)
+    TrainOptions.parse(budget)
     check_suffix(Path(output).expanduser())
     with ExitStack() as stack:
         paths = [

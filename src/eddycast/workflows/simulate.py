@@ -2,9 +2,7 @@
 
 import itertools
 import math
-from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -18,6 +16,7 @@ from eddycast.core.files import PathLike
 from eddycast.core.keywords import with_keywords
 from eddycast.core.limits import memory_limit, require_memory
 from eddycast.core.locks import claiming
+from eddycast.data.dataset import prefetched
 from eddycast.distributed.launch import launch
 from eddycast.distributed.world import World
 from eddycast.io.journal import Journal
@@ -52,15 +51,11 @@ def simulate(
         **parameters: Each of the flow's own parameters, such as `viscosity`, is a number, or a
             range `(low, high)` to draw from.
     """
-    flow = _as_flow(problem)
+    if callable(problem):
+        problem = Flow(problem)
+    flow = problem if isinstance(problem, Flow) else look_up(PROBLEMS, str(problem), "problem")
     job = partial(_simulate, flow, parameters, output, force)
     return launch(parse_options(parameters, flow.parameters)[0], job, progress=progress)
-
-
-def _as_flow(problem: str | Flow | InitialState) -> Flow:
-    if callable(problem):
-        return Flow(problem)
-    return problem if isinstance(problem, Flow) else look_up(PROBLEMS, str(problem), "problem")
 
 
 def _simulate(
@@ -90,14 +85,12 @@ def _simulate(
 def _in_memory(simulation: Simulation, world: World, progress: bool) -> xr.Dataset:
     shape = (*simulation.runs.values(), *simulation.run_shape)
     require_memory(4 * math.prod(shape), "this data set", "give an output file")
-    values = np.empty((len(simulation), *simulation.run_shape), np.float32)
+    values = np.empty(shape, np.float32)
     for first, runs in _solved(simulation, 0, world, progress):
-        values[first : first + len(runs)] = runs
+        values.reshape(-1, *simulation.run_shape)[first : first + len(runs)] = runs
     if not world.is_leader:
         return xr.Dataset()
-    return with_fields(
-        simulation.frame(), simulation.layout, simulation.runs, values.reshape(shape)
-    )
+    return with_fields(simulation.frame(), simulation.layout, simulation.runs, values)
 
 
 def _solved(simulation: Simulation, done: int, world: World, progress: bool) -> Iterator[Solved]:
@@ -106,30 +99,15 @@ def _solved(simulation: Simulation, done: int, world: World, progress: bool) -> 
     # On an accelerator the batch can change the rounding, so a batch is never entered half way.
     begin = done if done == total else done - done % size
     firsts = range(begin + world.rank * size, total, world.size * size)
-    own = _on_threads(simulation, firsts)
-    with closing(own), ProgressBar("simulate", progress, begin / total) as bar:
-        bar.update(begin / total, f"{begin}/{total} runs")
-        for first, runs in itertools.chain.from_iterable(world.gather(own)):
-            yield first, runs
-            bar.update((first + len(runs)) / total, f"{first + len(runs)}/{total} runs")
-
-
-def _on_threads(simulation: Simulation, firsts: range) -> Generator[Solved, None, None]:
-    """Each core solves one batch at a time, and none runs far ahead of the reader."""
     cores = torch.get_num_threads() if simulation.on_cpu else 1
     threads = max(1, min(cores, int(memory_limit() // simulation.batch_bytes)))
 
     def solve(first: int) -> Solved:
-        return first, simulation.solve(range(first, min(first + simulation.batch, len(simulation))))
+        return first, simulation.solve(range(first, min(first + size, total)))
 
-    pool = ThreadPoolExecutor(threads)
-    begun: deque[Future[Solved]] = deque()
-    try:
-        for first in firsts:
-            begun.append(pool.submit(solve, first))
-            if len(begun) > BATCHES_AHEAD * threads:
-                yield begun.popleft().result()
-        yield from (batch.result() for batch in begun)
-    finally:
-        simulation.cancel.set()
-        pool.shutdown(cancel_futures=True)
+    own = prefetched(solve, firsts, BATCHES_AHEAD * threads, threads)
+    with closing(own), closing(simulation), ProgressBar("simulate", progress, begin / total) as bar:
+        bar.update(begin / total, f"{begin}/{total} runs")
+        for first, runs in itertools.chain.from_iterable(world.gather(own)):
+            yield first, runs
+            bar.update((first + len(runs)) / total, f"{first + len(runs)}/{total} runs")

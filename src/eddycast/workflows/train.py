@@ -91,18 +91,14 @@ def _train(
         trainer = Trainer(windows, settings, world)
         if isinstance(earlier, Checkpoint):
             earlier.restore(trainer)
-        log = world.broadcast(partial(_log_path, settings, files))
+        path = settings.log or (files and f"{files.model}.log.csv")
+        log = world.broadcast(lambda: check_log(Path(path)) if path else None)
         with ProgressBar("train", progress) as bar:
             steps = _steps(trainer, bar, log if world.is_leader else None)
             if files:
                 return _run_with_files(trainer, files, steps)
             deque(steps, 0)
             return finished_model(trainer)
-
-
-def _log_path(settings: TrainOptions, files: RunFiles | None) -> Path | None:
-    path = settings.log or (files and f"{files.model}.log.csv")
-    return check_log(Path(path)) if path else None
 
 
 def _steps(trainer: Trainer, bar: ProgressBar, path: Path | None) -> Iterator[None]:
