@@ -143,7 +143,10 @@ def test_a_disk_that_fills_up_loses_nothing(folder, command):
     status, _, err = Command(f"{command} -o out --force", folder, partial(cap_files, 20_000)).wait()
     assert status == 2
     assert "eddycast: cannot write" in err.splitlines()[-1]
-    assert {k: v for k, v in contents(folder).items() if k.suffix != ".runs"} == before
+    after = {k: v for k, v in contents(folder).items() if k.suffix != ".runs"}
+    if command.startswith("train"):
+        assert after.pop(folder / "out.log.csv").startswith(b"step,")
+    assert after == before
 
 
 @pytest.mark.parametrize("command", WRITERS[:3])
