@@ -145,7 +145,7 @@ def test_the_demo_in_miniature_beats_climatology(tmp_path, run):
     assert status == 0
     assert "climatology" in out
     names = {"train.nc", "test.nc", "model.safetensors", "ensemble.nc", "report.html"}
-    assert {path.name for path in tmp_path.iterdir()} == names
+    assert {path.name for path in tmp_path.iterdir()} == names | {"model.safetensors.log.csv"}
     scores = ec.evaluate(
         tmp_path / "ensemble.nc", tmp_path / "test.nc", climatology=tmp_path / "train.nc"
     )

@@ -44,7 +44,7 @@ def test_another_order_a_renamed_copy_or_more_runs_change_nothing(model, runs, t
             write(run, tmp_path / folder / f"run{name}.nc")
     listed, path = sorted((tmp_path / "a").iterdir()), tmp_path / "e.nc"
     with model.sample(listed, members=3, output=path) as drawn:
-        assert drawn.source.values.tolist() == ["run1.nc", "run10.nc", "run11.nc", "run2.nc"]
+        assert drawn.source_file.values.tolist() == ["run1.nc", "run10.nc", "run11.nc", "run2.nc"]
     right = crps(path, listed, match="order")
     assert crps(path, tmp_path / "a", match="order") > 5 * right
     write(trajectory(seed=9), tmp_path / "b" / "run0.nc")
@@ -102,6 +102,12 @@ def test_another_programs_rollout_is_scored_from_its_start(holds_start):
     assert scores["verdict"]["grade"] == "bad"
     with pytest.raises(ec.InputError, match="started from a state"):
         ec.evaluate(junk, -truth)
+
+
+def test_a_reference_with_a_file_for_each_member_is_one_ensemble():
+    truth = ensemble_of(noise(1, 3, 1, 4, 4)).isel(case=0).assign_coords(member=[0, 1, 2])
+    files = [truth.isel(member=number) for number in range(3)]
+    assert crps(truth + 1, files) == pytest.approx(crps(truth + 1, truth))
 
 
 def test_fine_runs_are_found_by_the_numbers_in_their_names(tmp_path):

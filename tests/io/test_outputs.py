@@ -178,7 +178,8 @@ def test_a_file_system_without_locks_is_written_all_the_same(model, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "name", ["p/p0", "start_time", "case", "member", "source", "start_sketch", "-u", "u ", "a\\b"]
+    "name",
+    ["p/p0", "start_time", "case", "member", "source_file", "start_sketch", "-u", "u ", "a\\b"],
 )
 def test_a_name_that_an_ensemble_cannot_hold_is_refused_before_training(name, monkeypatch):
     monkeypatch.delattr(Trainer, "step")
@@ -197,11 +198,11 @@ def test_a_name_that_is_accepted_comes_back(tmp_path_factory, name, file):
         check_names(
             Schema(outputs=layout, inputs=layout, lead=Lead(steps=1), parameters=(parameter,))
         )
-        labels = {"time": [0.0], parameter: ("case", [3.0]), "source": ("case", ["é.nc"])}
+        labels = {"time": [0.0], parameter: ("case", [3.0]), "source_file": ("case", ["é.nc"])}
         frame = template_of(layout).assign_coords(labels)
         write_runs(path, frame, layout, {"case": 1}, [np.ones((1, 1, 2))])
         with open_output(path) as stored:
-            found = stored[name].sum().item(), stored[parameter].item(), stored.source.item()
+            found = stored[name].sum().item(), stored[parameter].item(), stored.source_file.item()
         assert found == (2, 3, "é.nc")
 
 

@@ -36,7 +36,9 @@ def test_a_moved_model_gives_the_same_samples_in_a_new_process(tmp_path):
     command = [sys.executable, "-m", "eddycast", "sample", "b.safetensors", "last.nc", "-o", "e.nc"]
     subprocess.run(command, cwd=tmp_path, check=True)
     drawn = xr.load_dataset(tmp_path / "e.nc")
-    xr.testing.assert_equal(drawn.drop_vars("source"), model.sample(data).drop_vars("source"))
+    xr.testing.assert_equal(
+        drawn.drop_vars("source_file"), model.sample(data).drop_vars("source_file")
+    )
     assert abs(drawn.u - 1e5).max() < 10
 
 

@@ -54,7 +54,7 @@ def test_resuming_changes_nothing(files, tmp_path, signal_at, stop, steps, numbe
     assert np.array_equal(
         ec.load(output).training["validation_losses"], whole.training["validation_losses"]
     )
-    assert list(tmp_path.iterdir()) == [output]
+    assert sorted(tmp_path.iterdir()) == [output, tmp_path / "m.safetensors.log.csv"]
 
 
 def test_a_checkpoint_carries_the_weights_their_average_and_the_optimisers(files, tmp_path):

@@ -94,7 +94,7 @@ class Starts:
         """Where each case came from, so that it can be scored against the right run."""
         names = np.array(file_names(self.runs))
         found = {
-            "source": xr.Variable("case", names[self.cases]),
+            "source_file": xr.Variable("case", names[self.cases]),
             "source_case": xr.Variable("case", self.cases),
         }
         # At lead 0 the inputs are other data than the reference.

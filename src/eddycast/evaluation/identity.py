@@ -145,7 +145,7 @@ class Identities:
         ours, theirs = (_texts(x, x[0].series.dims.case) for x in (self.cases, self.runs))
         if ours is not None and theirs is not None:
             yield ours, theirs, not (_are_counts(ours) or _are_counts(theirs))
-        files, sources = np.array(file_names(self.runs)), _texts(self.cases, "source")
+        files, sources = np.array(file_names(self.runs)), _texts(self.cases, "source_file")
         if sources is None or len(set(files)) < 2:
             return
         yield sources, files, bool(set(sources) & set(files))

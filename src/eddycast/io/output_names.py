@@ -8,7 +8,7 @@ from eddycast.core.schema import Schema
 
 ENSEMBLE_LABELS = (
     *("case", "member", "time", "start_time", "valid_time"),
-    *("source", "source_case", "start_sketch", "trained_on"),
+    *("source_file", "source_case", "start_sketch", "trained_on"),
 )
 SAMPLE_LABELS = ("sample", "time")
 # NetCDF's rules. Zarr also takes a backslash for a slash.

@@ -16,7 +16,7 @@ from eddycast.core.limits import require_memory
 from eddycast.core.read_options import ReadOptions
 from eddycast.io.axes import Dimensions, choose_fields, identify, widest
 from eddycast.io.combine import combine
-from eddycast.io.concat import Shard, along_runs, split_padded
+from eddycast.io.concat import Shard, along_runs, members_joined, split_padded
 from eddycast.io.dims import by_channel, point_dims, with_named_axes
 from eddycast.io.formats import images, open_path, split_group
 from eddycast.io.formats.arrays import NAMELESS, from_arrays
@@ -61,7 +61,10 @@ def read_all(
     With `like`, take that layout's fields and axis order, and no other grid, though with `crop`
     it may be cut from a larger one. `remembered` are a model's options, used where they fit.
     """
-    return all_to_series(open_shards(source, options, like, remembered), options, like, crop)
+    shards = open_shards(source, options, like, remembered)
+    with reading(shards[0].name):
+        joined = members_joined(shards)
+    return all_to_series(joined, options, like, crop)
 
 
 def all_to_series(

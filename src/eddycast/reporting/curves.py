@@ -120,6 +120,7 @@ def leads_figure(ensembles: Ensembles, field: Variable) -> Figure:
     for plot, title in ((crps, f"CRPS of {style.label(field)}"), (skill, "spread / error")):
         plot.set(title=title, xlabel=f"lead time{unit}" if timed else "step")
         plot.set_ylim(bottom=0)
+        plot.xaxis.set_major_locator(MaxNLocator(5, integer=not timed))
     style.legend(figure, crps, names)
     return figure
 

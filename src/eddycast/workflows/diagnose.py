@@ -22,7 +22,7 @@ from eddycast.distributed.world import World
 from eddycast.evaluation.diagnosis import FINE_STEPS, Trace
 from eddycast.inference.checks import check_starts
 from eddycast.io.options import DataOptions
-from eddycast.io.reader import Source, paths_in, read, read_all
+from eddycast.io.reader import Source, paths_in, read_all
 from eddycast.io.runs import name_of, runs_of
 from eddycast.model.model import Model
 from eddycast.model.surrogate import Surrogate
@@ -85,9 +85,6 @@ def _diagnosis(
     reading = dict(settings.reading())
     plain = DataOptions(**reading, symmetries=())
     reference = read_all(on, plain, schema.outputs, schema.reading)
-    # Files of one length may be the members of one ensemble, which only `read` joins.
-    if len(reference) > 1 and len({series.counts for series in reference}) == 1:
-        reference = [read(on, plain, schema.outputs, schema.reading)]
     name, runs = name_of(reference), runs_of(reference)
     if settings.case >= len(runs):
         raise InputError(f"{name} has {len(runs)} cases; lower --case")
