@@ -19,10 +19,11 @@ from eddycast.distributed.launch import launch
 from eddycast.distributed.process_group import join_launched
 
 UNGUARDED_SCRIPT = """
-import os, time
+import os, signal, time
 from eddycast.core.hardware import Hardware
 from eddycast.distributed.launch import launch
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 print("the script runs", flush=True)
 
 def job(world):

@@ -89,5 +89,5 @@ def test_one_bad_frame_drops_a_declared_law_in_train_and_inspect(files, law):
     assert ec.inspect(data)[law]
     data["E" if "E" in data else "ux"].values[5, 1, 3, 3] = -50
     for kept in (lambda: ec.inspect(data)[law], lambda: getattr(quick(data).model.layout, law)):
-        with pytest.warns(ec.InputWarning, match=f"breaks --{law.replace('_', '-')}"):
+        with pytest.warns(ec.InputWarning, match=f"breaks {law}="):
             assert not kept()

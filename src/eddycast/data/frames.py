@@ -165,5 +165,6 @@ def survey(everything: Sequence[Series], store: Frames | None, measures: Measure
 
 def frame_digests(frames: np.ndarray) -> np.ndarray:
     """Return a number for each frame, by which it is recognised later."""
-    plain = np.ascontiguousarray(frames, "<f4")
+    with np.errstate(over="ignore"):  # training refuses such values, with a better message
+        plain = np.ascontiguousarray(frames, "<f4")
     return np.frombuffer(b"".join(hashlib.sha256(x.data).digest()[:8] for x in plain), "<i8")
