@@ -96,6 +96,16 @@ def test_two_workers_score_and_diagnose_as_one_does(alone):
     assert ec.figures(data, alone / "ensemble.nc", devices=2, device="cpu").maps().axes
 
 
+def test_two_workers_train_a_network_that_the_script_defines(alone):
+    def build(inputs, outputs):
+        layers = torch.nn.Conv2d(inputs, 4, 1), torch.nn.Tanh(), torch.nn.Conv2d(4, outputs, 1)
+        return torch.nn.Sequential(*layers)
+
+    options = EXACT | {"network": build}
+    one, two = (ec.train(alone / "train.nc", devices=n, **options) for n in (1, 2))
+    assert weight_gap(two, one) < ROUNDING
+
+
 def test_a_call_that_cannot_be_handed_over_is_refused():
     lock = threading.Lock()
     with pytest.raises(ec.InputError, match="other workers cannot get this call"):

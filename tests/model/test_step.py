@@ -84,6 +84,12 @@ def test_a_small_signal_on_a_large_offset_is_learned_as_it_is_alone(options):
     assert (plain.diff("time") != 0).all()
 
 
+def test_other_small_signals_on_one_offset_are_not_taken_for_training_data():
+    seen, unseen = (1e5 + 1e-4 * trajectory(seed=seed).astype("f8") for seed in (0, 1))
+    model = quick(seen)
+    assert [model.sample(x, start=0, members=1).trained_on.item() for x in (seen, unseen)] == [1, 0]
+
+
 def test_values_that_float32_cannot_hold_are_refused():
     with pytest.raises(ec.InputError, match=r"u is of the order of .*other units"):
         quick(1e40 * trajectory().astype("f8"))
@@ -104,11 +110,21 @@ class Own(nn.Module):
         )
         self.frozen = nn.Conv2d(24, 24, 1).requires_grad_(False)
         self.unused = nn.Linear(24, 24)
+        self.pinned = nn.BatchNorm2d(24)
+        self.pinned.running_mean.fill_(-0.5)
+        self.register_buffer("shift", torch.rand(24, 1, 1), persistent=False)
+        self.gain = 1 + torch.rand(24, 1, 1) / 4
         nn.init.eye_(self.frozen.weight[..., 0, 0])
         nn.init.constant_(self.first.bias, 5)
 
     def forward(self, x):
-        return self.last(self.frozen(self.norm(self.first(x))).relu())
+        x = self.pinned(self.norm(self.first(x))) * self.gain - self.shift
+        return self.last(self.frozen(x).relu())
+
+    def train(self, mode=True):
+        super().train(mode)
+        self.pinned.eval()
+        return self
 
 
 def test_a_network_with_batch_norm_and_frozen_and_unused_weights(tmp_path, signal_at):
@@ -118,6 +134,7 @@ def test_a_network_with_batch_norm_and_frozen_and_unused_weights(tmp_path, signa
     trained = ec.train(data, **options)
     own = trained.model.network.module
     assert own.frozen.weight[..., 0, 0].equal(torch.eye(24))
+    assert (own.pinned.running_mean == -0.5).all()
     assert own.norm.running_mean.mean() == pytest.approx(5, abs=0.2)
     drawn = trained.sample(data, members=4)
     assert abs(drawn.u.mean("member").values[:, 0] + data.u.isel(time=0).values).mean() < 0.3

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from helpers import TINY, tiny, trajectory
 
 from eddycast.data.loading import load_windows
 from eddycast.methods import METHODS
-from eddycast.ops.noise import Stream
 from eddycast.training import accumulation
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
@@ -28,7 +28,7 @@ def test_micro_batches_add_up_to_the_gradient_of_the_whole_batch(files, method, 
     def gradient(count):
         trainer.model.zero_grad()
         plan = replace(trainer.accumulation, count=count)
-        loss = plan.loss(trainer.model, trainer.batch(7), Stream.STEP, 7)
+        loss = plan.loss(trainer.model, trainer.batch(7), np.random.default_rng(0), 7)
         return torch.cat([loss[None], *(x.grad.flatten() for x in trainer.model.parameters())])
 
     whole = gradient(1)

@@ -17,6 +17,8 @@ _cleanups: list[Callable[[], None]] = []
 
 
 def check_input(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"{path!r:.60} is not a path; save it, and name its file")
     path = Path(path).expanduser()
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist; check the path")

@@ -21,7 +21,7 @@ from eddycast.core.errors import InputError
 from eddycast.core.files import require_disk, writing
 from eddycast.io.series import Series, is_present
 
-BOX_SLACK = 4
+BOX_SLACK, FINE_SIGNAL = 4, 1e-6
 
 
 def frame_edges(everything: Sequence[Series]) -> np.ndarray:
@@ -166,5 +166,12 @@ def survey(everything: Sequence[Series], store: Frames | None, measures: Measure
 def frame_digests(frames: np.ndarray) -> np.ndarray:
     """Return a number for each frame, by which it is recognised later."""
     with np.errstate(over="ignore"):  # training refuses such values, with a better message
-        plain = np.ascontiguousarray(frames, "<f4")
+        plain = list(np.ascontiguousarray(frames, "<f4"))
+    if frames.dtype == np.float64:
+        # A copy in float32 counts as the same frame, unless that rounding would erase its signal.
+        flat = frames.reshape(*frames.shape[:2], -1)
+        low, high = np.fmin.reduce(flat, axis=2), np.fmax.reduce(flat, axis=2)
+        is_fine = (low < high) & (high - low < FINE_SIGNAL * np.abs(high))
+        for index in np.flatnonzero(is_fine.any(axis=1)):
+            plain[index] = np.ascontiguousarray(frames[index], "<f8")
     return np.frombuffer(b"".join(hashlib.sha256(x.data).digest()[:8] for x in plain), "<i8")

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import cloudpickle
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -85,10 +86,11 @@ class World:
         """The leader acts, and every worker gets the result or the error."""
         if self.size == 1:
             return action()
-        outcome = [_attempt(action) if self.is_leader else None]
+        # Unlike pickle, cloudpickle takes a network that the user's own script defines.
+        outcome = [cloudpickle.dumps(_attempt(action)) if self.is_leader else b""]
         with detect_lost_worker():
             distributed.broadcast_object_list(outcome, 0, self.host_group)
-        return _unwrap(outcome[0])
+        return _unwrap(cloudpickle.loads(outcome[0]))
 
     @contextmanager
     def entered_by_leader(self, context: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:

@@ -35,6 +35,6 @@ class ModelOptions(Options):
             return network
         if name_in(network) not in (None, method.network):
             raise InputError(
-                f"the method {method.name} has the network {method.network}; leave out network.name"
+                f"the method {method.name} has the network {method.network}; name no other"
             )
         return {"name": method.network, **network} if isinstance(network, Mapping) else network

@@ -41,7 +41,7 @@ class StoredModel:
                 f"{self.path} has a built-in network; leave out network"
                 if network
                 else f"{self.path} has a network of your own, which a file cannot hold; "
-                "open it from Python, with ec.load(path, network=build)"
+                "pass network=build from Python, as in ec.load(path, network=build)"
             )
         if network is None:
             # On the meta device a header that claims a huge network allocates nothing.

@@ -41,11 +41,25 @@ class CustomNetwork(Architecture):
                     "network must be a function build(in_channels, out_channels) "
                     "that returns a torch.nn.Module"
                 )
+            _keep_every_tensor(module)
             # Lazy layers get their weights here. In eval mode, running statistics do not change.
             network = ChannelAdapter(module, sizes.channels).eval()
             with torch.no_grad():
                 network.checked(torch.zeros(1, in_channels, *sizes.shape))
         return network.train()
+
+
+def _keep_every_tensor(module: nn.Module) -> None:
+    """Make all its tensors part of its state, since building it again may draw other values."""
+    for layer in module.modules():
+        plain = [
+            (name, x)
+            for name, x in vars(layer).items()
+            if isinstance(x, Tensor) and not x.requires_grad
+        ]
+        for name, values in [*plain, *layer.named_buffers(recurse=False)]:
+            delattr(layer, name)
+            layer.register_buffer(name, values)
 
 
 class ChannelAdapter(nn.Module):

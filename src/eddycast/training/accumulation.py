@@ -1,10 +1,12 @@
 """Gradient accumulation: one batch's loss and gradient, from its workers and micro-batches."""
 
+import copy
 import itertools
 import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -47,7 +49,7 @@ class Accumulation:
     def micro_size(self) -> int:
         return math.ceil(len(self.rows) / self.count)
 
-    def loss(self, model: nn.Module, batch: Batch, stream: Stream, step: int) -> Tensor:
+    def loss(self, model: nn.Module, batch: Batch, rng: np.random.Generator, step: int) -> Tensor:
         """Return this worker's share of the loss, given its `rows` of the batch.
 
         Outside `no_grad`, every worker's weights get the whole batch's gradient.
@@ -55,11 +57,11 @@ class Accumulation:
         world, shares = self.world, []
         for rows in _split(self.rows, self.count):
             part = batch.rows(rows.start - self.rows.start, rows.stop - self.rows.start)
-            rng = Share(keyed_rng(self.seed, stream, step), rows, self.batch_size)
+            draws = Share(copy.deepcopy(rng), rows, self.batch_size)
             dropout = keyed_rng(self.seed, Stream.DROPOUT, step, rows.start)
             is_last = rows.stop == self.rows.stop
             with seeded_torch(dropout, world.device), world.averaging(model, is_last):
-                share = model(part.to(world.device), rng) * (len(rows) / self.batch_size)
+                share = model(part.to(world.device), draws) * (len(rows) / self.batch_size)
                 if share.requires_grad:
                     (share * world.size).backward()  # the workers' gradients are averaged
             shares.append(share.detach())

@@ -16,7 +16,7 @@ def training_batch(windows: Windows, size: int, seed: int, rows: range, step: in
     """Read these `rows` of a step's batch, from shuffled epochs and under random symmetries."""
     epochs, places = np.divmod(step * size + np.array(rows), len(windows))
     picks = [_shuffled(len(windows), seed, e)[i] for e, i in zip(epochs, places, strict=True)]
-    draws = symmetry_draws(windows, size, seed, step)[rows]
+    draws = symmetry_draws(windows, size, keyed_rng(seed, Stream.STEP, step))[rows]
     return WindowDataset(windows).batch(np.array(picks), draws)
 
 
@@ -26,9 +26,15 @@ def validation_batch(windows: Windows, size: int, rows: range, index: int) -> Ba
     return WindowDataset(windows).batch(picks)
 
 
-def symmetry_draws(windows: Windows, count: int, seed: int = 0, step: int = 0) -> np.ndarray:
-    rng = keyed_rng(seed, Stream.STEP, step, 0)
-    return rng.random((count, len(windows.layout.symmetries)))
+def symmetry_draws(windows: Windows, count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.random((len(windows.layout.symmetries), count)).T
+
+
+def method_rng(windows: Windows, size: int, seed: int, step: int) -> np.random.Generator:
+    """Return a step's generator for the method's own draws, which follow the symmetries'."""
+    rng = keyed_rng(seed, Stream.STEP, step)
+    symmetry_draws(windows, size, rng)
+    return rng
 
 
 @lru_cache(maxsize=2)

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch.optim.swa_utils import update_bn
+import torch
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from eddycast.model.model import Model
 from eddycast.model.statistics import TrainingStatistics
@@ -27,17 +28,13 @@ def finished_model(trainer: Trainer) -> Surrogate:
     """Return the best weights, calibrated on the held-out windows."""
     status, options, model = trainer.status, trainer.options, copy.deepcopy(trainer.best)
     found: dict[str, Any] = {}
-    # A batch norm's running statistics are those of other weights than the EMA's.
-    size, seed = int(-trainer.world.all_reduce_max(-trainer.accumulation.micro_size)), options.seed
-    read = partial(training_batch, trainer.training, size, seed, range(size))
-    with seeded_torch(keyed_rng(seed, Stream.DROPOUT), model.device):
-        update_bn((read(step).to(model.device) for step in range(NORM_BATCHES)), model)
+    _measure_batch_norms(model, trainer)
     # A held-out sample says nothing about the spread of an unconditional model's.
     if len(trainer.validation) and not model.schema.is_unconditional:
         advice = _helps_most(trainer)
         if options.calibrate:
             samples = status.step * options.batch_size
-            trial = Trial.run(model, trainer.validation, samples, seed, trainer.world)
+            trial = Trial.run(model, trainer.validation, samples, options.seed, trainer.world)
             model.spread.copy_(trial.factors().view_as(model.spread))
             found["held_out"] = trial.summary(model.layout.names)
         found["helps_most"] = advice
@@ -59,6 +56,27 @@ def recorded_options(options: TrainOptions) -> dict[str, Any]:
     if options.start_from:  # a model that is shared should not show its maker's folders
         record["start_from"] = Path(options.start_from).name
     return record
+
+
+@torch.no_grad()
+def _measure_batch_norms(model: Model, trainer: Trainer) -> None:
+    """Measure their statistics anew, since the running ones are of other weights than the EMA's.
+
+    torch's `update_bn` would also wipe those of a layer that its owner holds in eval mode.
+    """
+    layers = model.network.train().modules()
+    momenta = {x: x.momentum for x in layers if isinstance(x, _BatchNorm) and x.training}
+    size = int(-trainer.world.all_reduce_max(-trainer.accumulation.micro_size))
+    read = partial(training_batch, trainer.training, size, trainer.options.seed, range(size))
+    for norm in momenta:
+        norm.reset_running_stats()
+        norm.momentum = None
+    with seeded_torch(keyed_rng(trainer.options.seed, Stream.DROPOUT), model.device):
+        for step in range(NORM_BATCHES if momenta else 0):
+            model.loss(read(step).to(model.device))
+    for norm, momentum in momenta.items():
+        norm.momentum = momentum
+    model.eval()
 
 
 def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surrogate:

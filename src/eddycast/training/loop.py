@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +19,12 @@ from eddycast.model.model import Model
 from eddycast.ops.device import keep_freed_memory, pick_device
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.training.accumulation import Accumulation
-from eddycast.training.batches import VALIDATION_BATCHES, training_batch, validation_batch
+from eddycast.training.batches import (
+    VALIDATION_BATCHES,
+    method_rng,
+    training_batch,
+    validation_batch,
+)
 from eddycast.training.budget import Budget
 from eddycast.training.building import new_model
 from eddycast.training.optimizers import make_optimizers
@@ -93,7 +99,7 @@ class Trainer:
         status = self.status
         # It is taken first, because a forward pass changes the statistics of a batch norm.
         before = self._state() if status.step % LOSS_INTERVAL == 0 else None
-        loss = self.accumulation.loss(self._parallel, next(self._batches), Stream.STEP, status.step)
+        loss = self.accumulation.loss(self._parallel, next(self._batches), self._rng(), status.step)
         if before:
             self._judge(self._total(loss), before)
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
@@ -122,7 +128,7 @@ class Trainer:
             self.predictor.confirm()
         elif step := self.status.step:
             before = self._state()
-            loss = self.accumulation.loss(self.model, self.batch(step), Stream.STEP, step)
+            loss = self.accumulation.loss(self.model, self.batch(step), self._rng(), step)
             self._judge(self._total(loss), before)
 
     def restore(self, state: State) -> None:
@@ -137,8 +143,15 @@ class Trainer:
         plan = self.accumulation
         read = partial(validation_batch, windows, plan.batch_size, plan.rows)
         batches = enumerate(prefetched(read, range(VALIDATION_BATCHES)))
-        losses = [plan.loss(self.ema, batch, Stream.VALIDATION, i) for i, batch in batches]
+        losses = [
+            plan.loss(self.ema, batch, keyed_rng(plan.seed, Stream.VALIDATION, i), i)
+            for i, batch in batches
+        ]
         return self._total(torch.stack(losses).mean())
+
+    def _rng(self) -> np.random.Generator:
+        options = self.options
+        return method_rng(self.training, options.batch_size, options.seed, self.status.step)
 
     def _state(self) -> State:
         return State.of(self.status, self._networks, self.optimizers)

@@ -13,6 +13,7 @@ from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
+from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.training.batches import symmetry_draws
 from eddycast.transforms.base import Chain, divided
 from eddycast.transforms.linear import LinearForecast, floored_std
@@ -88,8 +89,8 @@ def refit_linear(scaling: Scaling, windows: TrainingWindows) -> None:
 
 def sample_of(windows: TrainingWindows) -> Batch:
     """Read as many windows as take little memory, under symmetries."""
-    picks = windows.spread_out(_linear_room(windows))
-    return WindowDataset(windows).batch(picks, symmetry_draws(windows, len(picks)))
+    picks, rng = windows.spread_out(_linear_room(windows)), keyed_rng(0, Stream.LINEAR)
+    return WindowDataset(windows).batch(picks, symmetry_draws(windows, len(picks), rng))
 
 
 def _linear_fits(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from eddycast.core.errors import Diverged, InputError, Stopped, WorkerLost
-from eddycast.core.files import PathLike, nearest_folder
+from eddycast.core.files import PathLike, check_input, nearest_folder
 from eddycast.core.keywords import with_keywords
 from eddycast.core.options import merged
 from eddycast.core.signals import deferred_stop
@@ -56,7 +56,7 @@ def train(
         raise InputError("--resume needs the --output of the stopped run")
     sources = [*paths_in(data), *paths_in(inputs_from)]
     if options.get("start_from") is not None:
-        sources.append(Path(options["start_from"]))
+        sources.append(check_input(options["start_from"]))
         options = with_settings_of(StoredModel.read(options["start_from"]), options)
     files = None if output is None else RunFiles(Path(output).expanduser(), sources, resume, force)
     job = partial(_train, data, inputs_from, options, files)
