@@ -31,8 +31,8 @@ def records(folder):
         crps = {x: scores[x]["mean"]["crps"] for x in BASELINES if x in scores}
         best, own = min(crps, key=crps.get), scores["mean"]
         rows.append([name, own["crps"], crps["persistence"], f"{crps[best]:.3f}, `{best}`"])
-        rows[-1] += [own["spread_skill"], f"`{scores['verdict']['grade']}`"]
-    header = ["File", "CRPS (K)", "Persistence", "Best baseline", "`spread_skill`", "Grade"]
+        rows[-1] += [own["spread_skill"]]
+    header = ["File", "CRPS (K)", "Persistence", "Best baseline", "`spread_skill`"]
     print_table(header, rows)
 
 

@@ -3,16 +3,16 @@
 import os
 import subprocess
 
-from common import FOLDER, PICTURES
-from one_step import files_of, model_of
+from common import FOLDER, PICTURES, shear_layer, trained
 
 import eddycast as ec
 
 if __name__ == "__main__":
-    study, page = "defaults-shear-layer", (FOLDER / "report.html").resolve()
+    page = (FOLDER / "report.html").resolve()
     test, drawn = FOLDER / "solver.nc", FOLDER / "one-step.nc"
-    test.write_bytes(files_of(study)[1].read_bytes())
-    ec.load(model_of(study, "one-step")).sample(test, output=drawn, force=True).close()
+    test.write_bytes(shear_layer("test").read_bytes())
+    model = trained("readme", shear_layer("train"), steps=700, seed=2)
+    model.sample(test, output=drawn, force=True).close()
     ec.report(test, drawn, output=page, fields="uy,ux", cases_shown=1, force=True)
     flags = ["--headless", "--hide-scrollbars", "--disable-background-networking"]
     flags += ["--window-size=1120,1080", f"--screenshot={PICTURES / 'report.png'}"]
