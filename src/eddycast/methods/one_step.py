@@ -12,8 +12,8 @@ from eddycast.ops.noise import Randomness, normal
 
 # Below this energy, in scaled units, a shell counts as empty.
 LEAST_ENERGY = 1e-9
-# In scaled units. It bounds the weight of the mean's error where two members happen to agree.
-LEAST_SPREAD = 0.1
+# At this error of the mean, in scaled units, its square has the gradient of its root.
+USUAL_ERROR = 0.25
 
 
 class OneStep(Method):
@@ -45,12 +45,9 @@ class OneStep(Method):
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
         members, means = self.generate(net, noise, both)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
-        squares = both.cell_mean((means - torch.cat([truth, truth])).square()).view(2, -1)
-        # This is the rms error where the spread matches it. The sample's own root would be least
-        # at the median, and would make rare outcomes rarer; the spread does not see the outcome.
-        variance = condition.cell_mean((pair[0] - pair[1]).detach().square()) / 2
-        spread = (variance + LEAST_SPREAD**2).sqrt()
-        loss = self.mean_weight * (squares / spread + spread).mean() / 2
+        # A sample's own root mean square is least at the median, and would make rare outcomes rarer.
+        square = both.average((means - torch.cat([truth, truth])).square())
+        loss = self.mean_weight * square / (2 * USUAL_ERROR)
         # The product of two independent departures estimates the square of their mean.
         product = torch.mul(*(members - means).chunk(2))
         loss = loss + self.centring_weight * condition.average(product)
