@@ -36,7 +36,7 @@ BAD_INPUT = [
         "does not fit",
     ),
     ("train train.nc -o out --method rectified --set method.tau_law=normal", "'cos-map'"),
-    ("train train.nc -o out --method fno --set network.name=uvit", "leave out network.name"),
+    ("train train.nc -o out --method fno --set network.name=uvit", "name no other"),
     ("train train.nc -o out --method fno --set network.widths=8", "did you mean 'width'"),
     ("train train.nc -o out --method difusion --preset paper", "did you mean 'diffusion'"),
     ("train train.nc -o out --preset book", "'paper'"),

@@ -45,7 +45,7 @@ class OneStep(Method):
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
         members, means = self.generate(net, noise, both)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
-        # A sample's own root mean square is least at the median, and would make rare outcomes rarer.
+        # A sample's own root mean square is least at the median, and makes rare outcomes rarer.
         square = both.average((means - torch.cat([truth, truth])).square())
         loss = self.mean_weight * square / (2 * USUAL_ERROR)
         # The product of two independent departures estimates the square of their mean.
