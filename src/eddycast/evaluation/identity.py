@@ -15,7 +15,7 @@ import numpy as np
 
 from eddycast.core.errors import InputError
 from eddycast.io.parameters import is_label, parameter_values
-from eddycast.io.runs import Run, file_names
+from eddycast.io.runs import Run, file_names, series_of
 from eddycast.io.sketch import COORDINATE, sketch, stored_sketches
 
 # Two starts are the same state if they differ by less than this share of one step's change.
@@ -207,8 +207,7 @@ def _allowance(run: Run, frame: int, channels: list[int], sizes: np.ndarray) -> 
 
 def _numbers(runs: Sequence[Run], name: str) -> np.ndarray | None:
     """Return each run's value, if every run has one that all its members share."""
-    tables = {id(run.series): run.series for run in runs}
-    values = {key: parameter_values(series, name) for key, series in tables.items()}
+    values = {id(series): parameter_values(series, name) for series in series_of(runs)}
     known = {key: x[:, 0] for key, x in values.items() if x is not None and not np.ptp(x, 1).any()}
     if len(known) < len(values):
         return None
@@ -218,13 +217,13 @@ def _numbers(runs: Sequence[Run], name: str) -> np.ndarray | None:
 def _texts(runs: Sequence[Run], name: str | None) -> np.ndarray | None:
     """Return each run's label, from a coordinate on the axis of runs."""
     labels = {}
-    for key, series in {id(run.series): run.series for run in runs}.items():
+    for series in series_of(runs):
         variable = series.dataset.variables.get(name)
         if variable is None or variable.dims not in ((), (series.dims.case,)):
             return None
         values = np.broadcast_to(variable.values, series.counts[0])
         is_number = values.dtype.kind in "iuf"
-        labels[key] = np.char.mod("%.15g", values) if is_number else values.astype(str)
+        labels[id(series)] = np.char.mod("%.15g", values) if is_number else values.astype(str)
     return np.array([labels[id(run.series)][run.case] for run in runs])
 
 

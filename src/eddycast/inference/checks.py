@@ -6,7 +6,7 @@ from eddycast.core.errors import InputError, warn
 from eddycast.data.frames import frame_digests
 from eddycast.data.starts import Starts
 from eddycast.io.parameters import parameter_values
-from eddycast.io.runs import name_of
+from eddycast.io.runs import name_of, series_of
 from eddycast.io.series import BLOCK_BYTES, is_present
 from eddycast.model.statistics import TrainingStatistics
 
@@ -20,7 +20,7 @@ def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
     Return whether each start was trained on.
     """
     windows, schema = starts.windows, starts.windows.schema
-    everything = list({id(run.series): run.series for run in starts.runs}.values())
+    everything = series_of(starts.runs)
     size = max(1, BLOCK_BYTES // (schema.history * starts.series.frame_bytes))
     low, high = np.full((2, len(schema.inputs.fields)), np.nan)
     known = np.zeros(len(windows), bool)

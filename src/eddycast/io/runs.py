@@ -62,6 +62,11 @@ def file_names(runs: Sequence[Run]) -> list[str]:
     return [short[run.series.name] for run in runs]
 
 
+def series_of(runs: Sequence[Run]) -> list[Series]:
+    """Return each Series that holds some of the runs, once and in order."""
+    return list({id(run.series): run.series for run in runs}.values())
+
+
 def name_of(everything: Sequence[Series]) -> str:
     """Name some data in a message."""
     more = f" and {len(everything) - 1} more" if len(everything) > 1 else ""
