@@ -42,9 +42,9 @@ def test_the_peak_memory_is_the_same_for_many_more_members(folder):
 def test_the_peak_memory_is_the_same_for_many_more_frames(folder):
     few, many = (
         peak(f"sample model 20.nc --members 1 --rollout {count} -o {count}-times.nc", folder)
-        for count in (20, 2000)
+        for count in (500, 2000)  # by 500 frames, HDF5's caches are full
     )
-    assert many - few < 0.5 * 2000 * 4 * np.prod(SHAPE)
+    assert many - few < 0.5 * 1500 * 4 * np.prod(SHAPE)
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 1000])

@@ -22,6 +22,8 @@ FORMATS = NETCDF, ZARR
 # A chunk of a Zarr store is a file of its own, so it is larger.
 LEAST_CHUNK_VALUES, LEAST_ZARR_CHUNK_VALUES = 2**10, 2**15
 INDEX_BYTES, SPARE_BYTES = 256, 2**16
+# A chunk is never read again, and HDF5 would keep 8 MiB of them for each field.
+CACHE_BYTES = 2**19
 Fields = Mapping[str, xr.Variable]
 Chunks = tuple[int, ...]
 
@@ -112,7 +114,8 @@ def _netcdf(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) ->
     count = math.prod(math.ceil(n / step) for n, step in zip(sizes.values(), chunks, strict=True))
     size = count * (math.prod(chunks) * dtype.itemsize + INDEX_BYTES) + SPARE_BYTES
     _write_with_room(path, header.getvalue(), len(fields) * size)
-    with h5py.File(path, "a", locking=False) as file:  # no other job opens a draft
+    # No other job opens a draft, so it needs no lock.
+    with h5py.File(path, "a", locking=False, rdcc_nbytes=CACHE_BYTES) as file:
         yield file
 
 
