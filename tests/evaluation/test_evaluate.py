@@ -71,7 +71,7 @@ def test_masked_cells_are_left_out_but_a_hole_in_the_ensemble_is_refused():
     holed[..., :2] = np.nan
     scores = ec.evaluate(ensemble_of(truth + 1), ensemble_of(holed))["fields"]["u"]
     assert scores["w1"] == pytest.approx(1)
-    assert scores["spectrum_error"] is None
+    assert scores["spectrum_error"] == pytest.approx(0, abs=1e-5)
     with pytest.raises(ec.InputError, match="missing values"):
         ec.evaluate(ensemble_of(holed), ensemble_of(truth))
 

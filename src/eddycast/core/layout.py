@@ -108,6 +108,10 @@ class Layout(Options):
         return tuple(axis.name for axis in self.axes)
 
     @property
+    def periodic(self) -> tuple[bool, ...]:
+        return tuple(axis.periodic for axis in self.axes)
+
+    @property
     def names(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields)
 

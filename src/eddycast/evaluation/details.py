@@ -16,6 +16,7 @@ from eddycast.metrics.base import GROUP_VALUES, Ensemble, in_order
 from eddycast.metrics.fields import structure_function
 from eddycast.metrics.moments import expected_squared_error
 from eddycast.metrics.spectra import complete_spectra
+from eddycast.metrics.tapers import Taper
 from eddycast.ops.noise import Stream, keyed_rng
 
 RANKED_MEMBERS, OUTCOMES, SPREAD_BINS = 16, 32, 8
@@ -33,7 +34,7 @@ def details_of(
 ) -> dict[str, Any]:
     """Return each field's details, with the standard errors of the independent cases."""
     lags = sorted({round(x) for x in np.geomspace(1, max(layout.shape) // 2, 10)})
-    periodic, head = [axis.periodic for axis in layout.axes], slice(most_members(layout))
+    periodic, head = layout.periodic, slice(most_members(layout))
     totals: dict[str, Sums] = {name: {} for name in layout.names}
     for match in matches:
         sides = match.ensemble.read(head), match.reference.read(head)
@@ -48,9 +49,10 @@ def details_of(
     return {name: _pooled(x, lags, dependence.independent, len(ours)) for name, x in totals.items()}
 
 
-def _structure(ours: Tensor, theirs: Tensor, lags: list[int], periodic: list[bool]) -> Sums:
+def _structure(ours: Tensor, theirs: Tensor, lags: list[int], periodic: Sequence[bool]) -> Sums:
     """Return the spectra and structure functions of two sides, whose values it overwrites."""
-    spectra = [complete_spectra(x) for x in (ours, theirs)]
+    taper = Taper.of(theirs.numpy(), periodic)
+    spectra = [complete_spectra(x, taper) for x in (ours, theirs)]
     scatter = [Ensemble(x).variance if len(x) > 1 else None for x in spectra]
     # With one true outcome, its departure from the ensemble's mean stands in for its scatter.
     centre = theirs.mean(0) if len(theirs) > 1 else ours.mean(0)

@@ -40,7 +40,7 @@ def _spread(scores: Scores) -> str:
 def _scales(scores: Scores, shortest_axis: int) -> str:
     spectra = [x["spectrum"] for x in scores["details"].values() if x["spectrum"]]
     if not spectra:
-        return "It has no spectrum, being masked or constant; see the structure function."
+        return "It has no spectrum, being constant or too small; see the structure function."
     good = np.ones(len(spectra[0]["reference"]), bool)
     for spectrum in spectra:
         errors = np.abs(np.log(np.divide(spectrum["ensemble"], spectrum["reference"])))

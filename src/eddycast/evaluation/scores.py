@@ -16,7 +16,8 @@ from eddycast.distributed.world import World
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import BLOCK_VALUES, Members
 from eddycast.metrics.base import Ensemble, Metric, Ratio, value_of
-from eddycast.metrics.spectra import complete_spectra
+from eddycast.metrics.spectra import complete_spectra, shell_count
+from eddycast.metrics.tapers import Taper
 from eddycast.ops.noise import Stream, keyed_rng
 
 Scores = dict[str, float | None]
@@ -90,7 +91,9 @@ class Scorer:
             yield "cells", *tile
         kinds = {metric.takes for metric in self.metrics.values()}
         if "spectra" in kinds:
-            tables = [_member_spectra(x, device) for x in (ensemble, reference)]
+            some = reference.read(slice(reference.block_size)).swapaxes(0, 1)
+            tapers = [Taper.of(field, self.layout.periodic) for field in some]
+            tables = [_member_spectra(x, tapers, device) for x in (ensemble, reference)]
             for channel, (ours, theirs) in enumerate(zip(*tables, strict=True)):
                 if np.isfinite(theirs).all():
                     yield "spectra", channel, ours, theirs, np.ones(ours.shape[1])
@@ -128,14 +131,14 @@ def _cell_tiles(
         raise InputError(f"a member of the reference's case {case} is empty; drop that member")
 
 
-def _member_spectra(members: Members, device: torch.device) -> np.ndarray:
-    """Return the energies `(channel, member, shell)`, with NaN for a field that has empty cells."""
-    shells = max(0, min(members.shape[1:]) // 2 - 1)
+def _member_spectra(members: Members, tapers: Sequence[Taper], device: torch.device) -> np.ndarray:
+    """Return the energies `(channel, member, shell)`, with NaN for a member with other holes."""
+    shells = shell_count(members.shape[1:])
     # Filled in place: small results between large temporaries would pin the heap open.
     table = torch.empty(members.shape[0], len(members), shells, dtype=torch.float64)
     for rows, block in zip(table.split(members.block_size, 1), members.blocks(), strict=True):
-        for channel in range(members.shape[0]):
-            rows[channel] = complete_spectra(as_double(block[:, channel], device))
+        for channel, taper in enumerate(tapers):
+            rows[channel] = complete_spectra(as_double(block[:, channel], device), taper)
     return table.numpy()
 
 

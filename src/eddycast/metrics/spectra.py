@@ -1,5 +1,6 @@
 """Energy spectra, and the error between two."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from eddycast.metrics.base import Metric, Ratio, a_few_at_a_time
 from eddycast.metrics.splits import split_floor
+from eddycast.metrics.tapers import Taper
 from eddycast.ops.fourier import wavenumbers
 
 Shells = Literal["l1", "circular"]
@@ -34,15 +36,17 @@ def _log_distance(spectra: Tensor, reference_spectra: Tensor) -> float | None:
     return float(share.log().abs().mean())
 
 
-def complete_spectra(members: Tensor) -> Tensor:
-    """Return the energies `(member, shell)` in the l1 shells 1 to N/2 - 1.
+def shell_count(shape: Sequence[int]) -> int:
+    """Count the l1 shells 1 to N/2 - 1, for N the shortest axis. Higher ones miss some modes."""
+    return max(0, min(shape) // 2 - 1)
 
-    N is the shortest axis. Higher shells miss some of their modes.
-    """
+
+def complete_spectra(members: Tensor, taper: Taper | None = None) -> Tensor:
+    """Return the energies `(member, shell)`. Without a `taper`, fields are whole and periodic."""
+    groups = map(taper, a_few_at_a_time(members)) if taper else a_few_at_a_time(members)
     # Taking off an offset changes only shell 0, and leaves a constant field exactly empty.
-    offset = members[0].flatten()[0]
-    spectra = torch.cat([_member_spectra(x - offset, "l1") for x in a_few_at_a_time(members)])
-    return spectra[:, 1 : min(members.shape[1:]) // 2]
+    spectra = torch.cat([_member_spectra(x - x[0].flatten()[0], "l1") for x in groups])
+    return spectra[:, 1 : 1 + shell_count(members.shape[1:])]
 
 
 def _member_spectra(members: Tensor, shells: Shells) -> Tensor:

@@ -14,6 +14,7 @@ from eddycast.core.layout import Layout
 from eddycast.evaluation import diagnosis
 from eddycast.evaluation.diagnosis import Trace
 from eddycast.metrics.spectra import complete_spectra
+from eddycast.metrics.tapers import Taper
 from eddycast.reporting import style
 from eddycast.reporting.page import fill
 
@@ -57,15 +58,14 @@ class Diagnosis:
         return figure
 
     def spectra(self, field: str | None = None) -> Figure:
-        """Plot the energy spectra as tau advances. Empty cells count as the field's mean."""
+        """Plot the energy spectra as tau advances."""
         channel = self._channel(field)
+        taper = Taper.of(self._truth[:, channel].numpy(), self._layout.periodic)
         figure, plots = style.panels(len(SHOWN_TAUS) - 1, 2.7)
         for plot, tau in zip(plots, SHOWN_TAUS[1:], strict=True):
             sides = [self._truth, *(self._at(trace, tau) for trace in self._traces.values())]
             for index, side in enumerate(sides):
-                values = side[:, channel].double()
-                filled = values.nan_to_num(float(values.nanmean()))
-                energy = complete_spectra(filled).mean(0).numpy()
+                energy = complete_spectra(side[:, channel].double(), taper).mean(0).numpy()
                 colour = f"C{index - 1}" if index else "black"
                 plot.semilogx(np.arange(1, len(energy) + 1), energy, color=colour)
                 plot.set_yscale("log" if (energy > 0).any() else "linear")
