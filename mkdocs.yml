@@ -53,6 +53,7 @@ nav:
       - Flows and solvers: flows.md
       - Methods: method.md
       - Scores: scores.md
+      - Long-time statistics: long-time.md
       - The verdict: verdict.md
   - Measured figures: benchmarks.md
   - Project:

@@ -1,11 +1,14 @@
 """Results as text for standard output."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 ONLY_IN_JSON = ("options", "validation_losses", "held_out", "jitter")
+# Of more lead times than this, only a few are printed.
+MOST_LEADS = 20
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -28,6 +31,8 @@ def print_scores(scores: dict[str, Any]) -> None:
         print()
     for name in names if "by_lead" in scores else ():
         _print_by_lead(scores, name)
+    if scores.get("long_time", {}).get("stationary"):
+        _print_long_time(scores["long_time"])
     count = scores.get("independent_cases", scores["cases"])
     independent = f" ({count} independent)" if count < scores["cases"] else ""
     print(
@@ -46,7 +51,14 @@ def _print_by_lead(scores: dict[str, Any], field: str) -> None:
     own = ("crps", "rmse", "spread_skill")
     unit = f" ({scores['lead_units']})" if scores["lead_units"] else ""
     table = [[f"{field}, by step", f"lead{unit}", *own, "best baseline", "its crps"]]
-    for row in scores["by_lead"]:
+    rows = scores["by_lead"]
+    if len(rows) > MOST_LEADS:
+        marks = [
+            digit * 10**power for power in range(len(str(rows[-1]["step"]))) for digit in (1, 3)
+        ]
+        places = {bisect_left(rows, mark, key=lambda row: row["step"]) for mark in marks}
+        rows = [row for i, row in enumerate(rows[:-1]) if i in places] + rows[-1:]
+    for row in rows:
         numbers = [figure_text(row["fields"][field][key]) for key in own]
         known = baselines_by_lead([row], field)
         best = min(known, key=known.__getitem__, default=None)
@@ -54,6 +66,29 @@ def _print_by_lead(scores: dict[str, Any], field: str) -> None:
         lead = "n/a" if row["lead_time"] is None else _text(row["lead_time"])
         table.append([f"  {row['step']}", lead, *numbers, *baseline])
     _print_table(table)
+    print()
+
+
+def _print_long_time(scores: Mapping[str, Any]) -> None:
+    from eddycast.evaluation.table import figure_text
+
+    def cell(own: Mapping[str, Any], key: str) -> str:
+        if own[key] is None:
+            return "n/a"
+        return f"{figure_text(own[key])} ({figure_text(own['noise_floor'][key])})"
+
+    fields, runs = scores["fields"], scores["by_run"]
+    first, last = scores["steps"]
+    over = f", mean of {len(runs)} runs" if len(runs) > 1 else ""
+    print(f"Long-time statistics over steps {first} to {last}{over}, with noise floors in brackets")
+    keys = next(iter(fields.values()))["noise_floor"]
+    table = [[f"  {key}", *(cell(x, key) for x in fields.values())] for key in keys]
+    for side in ("ensemble", "reference") if len(runs) == 1 else ():
+        peaks = (x["peak_frequency"][side] for x in runs[0]["fields"].values())
+        table.append([f"  peak frequency, {side}", *(f"{x:.4g}" if x else "n/a" for x in peaks)])
+    _print_table([["", *fields], *(row for row in table if set(row[1:]) != {"n/a"})])
+    for pair in scores["covariances"].values():
+        print(f"  covariance_error of {' and '.join(pair['of'])}: {cell(pair, 'covariance_error')}")
     print()
 
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-RENAMED_FLAGS = {"from": "start_from", "quantity": "quantities"}
+RENAMED_FLAGS = {"from": "start_from", "quantity": "quantities", "probe": "probes"}
 """These flags have another name as keywords."""
 _SWITCHES = ("force", "resume", "unconditional")
 _FLAG = re.compile(

@@ -8,6 +8,7 @@ import numpy as np
 
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
+from eddycast.io.series import Series
 
 # In widths of the usual range: how far beyond it the median member may lie, and any one member.
 MEDIAN_EXCESS, LARGEST_EXCESS = 1.0, 5.0
@@ -51,13 +52,28 @@ class Range:
 @dataclass(frozen=True)
 class Divergence:
     step: int
-    channel: int
+    field: str
     value: float
     """A member gets this far at some lead time. It is NaN if a member has no value."""
     usual: tuple[float, float]
+    source: str = "the reference"
+    """This data keeps to the `usual` range."""
 
 
-def find_divergence(ranges: Sequence[Range]) -> Divergence | None:
+def reported_divergence(ensemble: Series) -> Divergence | None:
+    """Return what `sample` noted of its members, unless those steps have been cut off since."""
+    step, attrs = ensemble.number("diverged_step"), ensemble.dataset.attrs
+    if step is None or not 1 <= step <= ensemble.counts[2]:
+        return None
+    keys, name = (
+        ("diverged_value", "training_least", "training_greatest"),
+        str(attrs.get("diverged_field")),
+    )
+    value, low, high = np.array([ensemble.number(key) for key in keys], float).tolist()
+    return Divergence(int(step) - 1, name, value, (low, high), "the training data")
+
+
+def find_divergence(ranges: Sequence[Range], names: Sequence[str]) -> Divergence | None:
     """Return the first lead time at which members are far outside the reference's range."""
     reference = _envelope(np.array([x.reference for x in ranges]))
     # A shift or a wide spread that is there from the first lead time on is no blow-up.
@@ -73,7 +89,7 @@ def find_divergence(ranges: Sequence[Range]) -> Divergence | None:
         for channel in np.flatnonzero(beyond | np.isnan(found.largest).any(axis=1)).tolist():
             values = np.concatenate([x.largest[channel] for x in ranges[index:]])
             value = values[np.abs(values - reference[channel].mean()).argmax()]
-            return Divergence(found.step, channel, float(value), tuple(reference[channel]))
+            return Divergence(found.step, names[channel], float(value), tuple(reference[channel]))
     return None
 
 

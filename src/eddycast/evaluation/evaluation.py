@@ -15,8 +15,10 @@ from eddycast.core.read_options import ReadOptions
 from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import BASELINES, Baselines
 from eddycast.evaluation.details import details_of, most_members
+from eddycast.evaluation.divergence import reported_divergence
 from eddycast.evaluation.intervals import Dependence, intervals
 from eddycast.evaluation.leads import Leads, shared_scores
+from eddycast.evaluation.long_time.results import LongTime
 from eddycast.evaluation.matching import Match, Matching, match_cases
 from eddycast.evaluation.options import EvaluateOptions
 from eddycast.evaluation.quantities import default_quantities, distributions, users_quantities
@@ -81,8 +83,8 @@ class Evaluation:
 
     @cached_property
     def finite(self) -> Matching:
-        """It is the matching up to any step at which members have lost their values."""
-        return self.matching.before(self._leads.end)
+        """It holds the scored steps, up to any at which members have lost their values."""
+        return self.matching.thinned().before(self._leads.end)
 
     @cached_property
     def matches(self) -> list[Match]:
@@ -102,13 +104,24 @@ class Evaluation:
     def _leads(self) -> Leads:
         scorer, details = replace(self._scorer, metrics=BY_LEAD), self.settings.details
         with about(self.ensemble.name):
-            return Leads(self.matching, self._baselines, scorer, details)
+            return Leads(self.matching.thinned(), self._baselines, scorer, details)
+
+    @property
+    def _lead_units(self) -> str:
+        return self.ensemble.times.attrs.get("units", "").partition(" since ")[0]
+
+    @cached_property
+    def long_time(self) -> LongTime:
+        return LongTime(self.matching, self.layout, self.settings, self.world)
 
     @cached_property
     def verdict(self) -> Verdict:
-        units = self.ensemble.times.attrs.get("units", "").partition(" since ")[0]
+        units = self._lead_units
         trained = float(np.mean(self.ensemble.dataset.coords.get("trained_on", 0)))
-        return Verdict(self._leads, self.layout, self.matching.steps > 1, units, trained)
+        is_rollout, reported = self.matching.steps > 1, reported_divergence(self.ensemble)
+        return Verdict(
+            self._leads, self.long_time, reported, self.layout, is_rollout, units, trained
+        )
 
     @cached_property
     def scores(self) -> dict[str, Any]:
@@ -119,6 +132,7 @@ class Evaluation:
     def _scores(self) -> dict[str, Any]:
         ensemble, settings, scorer = self.ensemble, self.settings, self._scorer
         quantities = users_quantities(settings.quantities, self.layout)
+        long_time = self.long_time.scores if settings.details else None
         matches, leads = self.matches, self._leads
         with about(ensemble.name):
             cases = scorer.scores(matches)
@@ -136,7 +150,7 @@ class Evaluation:
         }
         if self.matching.steps > 1:
             scores["by_lead"] = [lead.scores for lead in leads.leads]
-            scores["lead_units"] = self.verdict.lead_units
+            scores["lead_units"] = self._lead_units
         if not settings.details:
             return scores
         files = file_names([self.matching.runs[match.case] for match in matches])
@@ -149,18 +163,24 @@ class Evaluation:
             ],
             "physics": leads.constraints,
         }
+        scores |= {"long_time": long_time} if long_time else {}
         quantities += default_quantities(matches[0], self.layout)
         details = partial(details_of, matches, self.layout, settings.seed, dependence)
         jobs: list[Callable[[], Any]] = [details, partial(distributions, quantities, matches)]
         scores["details"], scores["quantities"] = self.world.map(operator.call, jobs)
-        notes = [*self._omissions(), *remarks(scores, min(self.layout.shape))]
+        notes = list(self._omissions())
+        if self.verdict.expiry is None:  # or the last step's scores say nothing of the model
+            notes += remarks(scores, min(self.layout.shape))
         return scores | {"verdict": self.verdict.as_dict(notes, scores["warnings"])}
 
     def _omissions(self) -> Iterator[str]:
         """Say what the verdict could not cover."""
         ends, steps = sorted({match.step + 1 for match in self.matches}), self.matching.steps
         if ends[-1] < steps and self.ensemble.times.labelled:
-            yield f"The reference ends at step {ends[-1]} of {steps}, so the rest is not judged."
+            rest = (
+                "is judged by its statistics alone" if self.long_time.is_judged else "is not judged"
+            )
+            yield f"The reference ends at step {ends[-1]} of {steps}, so the rest {rest}."
         if len(ends) > 1:
             yield f"The cases end at steps {ends[0]} to {ends[-1]}, which the tables of scores mix."
         if self.matching.start_times is None and (self.matching.frames[:, 0] > 0).any():

@@ -1,4 +1,4 @@
-"""One pass over every lead time, which gathers the scores by lead and the verdict's evidence."""
+"""One pass over the lead times, which gathers the scores by lead and the verdict's evidence."""
 
 import math
 from collections.abc import Sequence
@@ -55,6 +55,8 @@ class Leads:
         members = min(most, matching.cases[0].members)
         outcomes = min(most, *(run.members for run in matching.runs))
         self.test = PermutationTest(self._layout.names, members, outcomes)
+        steps = matching.shared_steps.tolist()
+        self._count = len(steps)
         self.leads: list[Lead] = []
         self.ranges: list[Range] = []
         self.constraints: list[Measurement] = []
@@ -62,7 +64,7 @@ class Leads:
         """It holds the scores of each case's last lead time."""
         self.end = matching.steps
         """Members have lost their values from this step on, which may be past the last."""
-        for step in range(matching.steps):
+        for step in steps:
             if step < self.end and (matches := matching.at(step)):
                 self._add(step, matches)
         self.constraints = holding(self.constraints, self._layout)
@@ -89,7 +91,7 @@ class Leads:
         own, floors = baselines.pop("ensemble"), baselines.pop("floor")
         times = [match.lead_time for match in matches if match.lead_time is not None]
         lead_time = math.fsum(times) / len(times) if times else None
-        skill = Skill.of(own, floors, baselines, dependence, self._matching.steps)
+        skill = Skill.of(own, floors, baselines, dependence, self._count)
         row: dict[str, Any] = {"step": step + 1, "lead_time": lead_time, "cases": len(matches)}
         row |= summarize(own, floors) | {name: summarize(x) for name, x in baselines.items()}
         row |= {"best_baseline": skill and skill.baseline, "crps_ratio": skill and skill.ratio}

@@ -19,6 +19,8 @@ from eddycast.io.timeline import Timeline
 
 # A first frame is the start, and no forecast, if its error is under this share of the second's.
 START_ERROR = 0.2
+# Beyond so many lead times, only these steps are scored, and ten times them, and so on.
+MOST_LEADS, ROUND_STEPS = 100, (*range(10, 20), *range(20, 100, 5))
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,27 @@ class Matching:
     def steps(self) -> int:
         return self.frames.shape[1]
 
+    @property
+    def shared_steps(self) -> np.ndarray:
+        """At these, the reference has a frame for some case."""
+        return np.flatnonzero((self.frames >= 0).any(axis=0))
+
     def before(self, step: int) -> Self:
-        return replace(self, frames=np.where(np.arange(self.steps) < step, self.frames, -1))
+        return self.only(np.arange(step))
+
+    def only(self, steps: np.ndarray) -> Self:
+        return replace(self, frames=np.where(np.isin(range(self.steps), steps), self.frames, -1))
+
+    def thinned(self) -> Self:
+        """Of a long rollout, keep round steps that lie ever further apart, and each case's last."""
+        shared = self.shared_steps
+        if len(shared) <= MOST_LEADS:
+            return self
+        decades = 10 ** np.arange(len(str(self.steps)))
+        marks = np.append(np.arange(1, 10), np.outer(decades, ROUND_STEPS)) - 1
+        places = np.searchsorted(shared, marks[marks <= shared[-1]])
+        lasts = self.steps - 1 - (self.frames[:, ::-1] >= 0).argmax(axis=1)
+        return self.only(np.append(shared[places], lasts))
 
     def last(self) -> list[Match]:
         """Return each case at the last time that both hold."""

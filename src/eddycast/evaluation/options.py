@@ -37,6 +37,12 @@ class ScoringOptions(ConstraintOptions, ReadOptions, Hardware):
         BeforeValidator(lambda x: x if isinstance(x, Mapping) else listed(x)),
     ] = ()
     """Compare the distribution of each such number, as in `gust=max(ux, x=0:0.5) > 1`."""
+    spin_up: int | None = Field(None, ge=0)
+    """Long-time statistics leave out this many first steps of a rollout. By default that is a tenth
+    of those that the reference covers."""
+    probes: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """Follow a long rollout in time at each such point, as in `x=7,y=3` or `tip:x=7,y=3`. By
+    default the points are where the fields vary most."""
     seed: Seed = 0
 
 

@@ -52,7 +52,7 @@ class Quantity:
         cells = {x.name: np.arange(x.size) for x in layout.axes}
         for dim, _, span in (place.partition("=") for place in places):
             axis = look_up(axes, dim.strip(), "axis")
-            cells[axis.name] = _cells(axis, [_finite(x, bad) for x in span.split(":", 1)])
+            cells[axis.name] = cells_at(axis, [finite_number(x, bad) for x in span.split(":", 1)])
         if kind == "value" and any(len(x) > 1 for x in cells.values()):
             raise InputError(f"{text!r:.80} needs one place on each of {', '.join(layout.dims)}")
         region = channel, *np.ix_(*cells.values())
@@ -63,7 +63,7 @@ class Quantity:
             return _over(region, reduce, block)
 
         label = (name or f"{kind}({inner})").strip()
-        return cls(label, field, measure, (sign, _finite(limit, bad)) if sign else None)
+        return cls(label, field, measure, (sign, finite_number(limit, bad)) if sign else None)
 
     @classmethod
     def custom(cls, name: str, function: Custom, layout: Layout) -> Self:
@@ -141,14 +141,14 @@ def _describe(values: np.ndarray, quantity: Quantity) -> dict[str, Any] | None:
     }
 
 
-def _finite(text: str, bad: InputError) -> float:
+def finite_number(text: str, bad: InputError) -> float:
     with suppress(ValueError):
         if np.isfinite(value := float(text)):
             return value
     raise bad
 
 
-def _cells(axis: Axis, span: Sequence[float]) -> np.ndarray:
+def cells_at(axis: Axis, span: Sequence[float]) -> np.ndarray:
     """Return the cell nearest to a value, or the cells between two."""
     points = axis.points
     distance, cell = np.abs(points - span[0]), np.abs(np.diff(points)).max()

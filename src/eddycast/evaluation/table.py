@@ -47,6 +47,19 @@ def baselines_by_lead(rows: Sequence[Mapping[str, Any]], field: str) -> dict[str
     }
 
 
+def long_time_rows(ensembles: Mapping[str, Mapping[str, Any]], field: str) -> list[Row]:
+    """Return rows for each ensemble and its floor, from `long_time` or one of its runs."""
+    rows = []
+    for label, scores in ensembles.items():
+        own = scores["fields"][field]
+        errors, floors = {key: own[key] for key in own["noise_floor"]}, dict(own["noise_floor"])
+        for pair in (x for x in scores["covariances"].values() if field in x["of"]):
+            key = f"covariance_error with {pair['of'][pair['of'][0] == field]}"
+            errors[key], floors[key] = (x["covariance_error"] for x in (pair, pair["noise_floor"]))
+        rows += [_row(label, errors, {}), _row("noise floor", floors)]
+    return rows
+
+
 def figure_text(value: float | None) -> str:
     return "n/a" if value is None else f"{value:#.3g}".rstrip(".")
 

@@ -12,6 +12,7 @@ from eddycast.core.layout import Layout
 from eddycast.evaluation.baselines import BASELINES
 from eddycast.evaluation.divergence import Divergence, find_divergence
 from eddycast.evaluation.leads import Lead, Leads
+from eddycast.evaluation.long_time.results import LongTime
 from eddycast.evaluation.permutation import TOLERANCES, Effect
 from eddycast.evaluation.physics import GROSS, breach
 from eddycast.evaluation.skill import BEATS, LOSES, Skill
@@ -30,6 +31,9 @@ NO_GAIN, HOPELESS = 0.95, 5.0
 # For a good grade, a spread that is off by this factor must be three standard errors off.
 RESOLVED_SPREAD = 1.6
 LEAST_MEMBERS = LEAST_OUTCOMES = 4
+# A forecast has expired once its error is the first share of the flow's own fluctuations, or the
+# second if it beats no baseline any more.
+EXPIRED, FADED = 0.95, 0.7
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,9 @@ class Finding:
 @dataclass(frozen=True)
 class Verdict:
     evidence: Leads
+    long_time: LongTime
+    reported: Divergence | None
+    """`sample` saw this itself."""
     layout: Layout
     is_rollout: bool
     lead_units: str
@@ -51,9 +58,21 @@ class Verdict:
     @cached_property
     def findings(self) -> list[Finding]:
         """The first one decides. One that forbids use comes before any that only cautions."""
-        checks = (self._diverged, self._unphysical, self._no_skill, self._miscalibrated)
+        checks = (
+            self._diverged,
+            self._unphysical,
+            self._drifted,
+            self._no_skill,
+            self._miscalibrated,
+        )
         found = sorted((x for check in checks for x in check()), key=lambda x: x.grade != "bad")
-        return found or [self._without_defect()]
+        if not self.long_time.is_judged or self.long_time.failures:
+            return found or [self._without_defect()]
+        holding = Finding("good", None, self._holding())
+        if found or self.trained_share > 0.5:
+            return [*(found or [self._without_defect()]), holding]
+        is_forecast = self.evidence.leads[0].step < self._judged_until
+        return [holding, self._without_defect()] if is_forecast else [holding]
 
     def as_dict(self, remarks: Sequence[str], warnings: Sequence[str]) -> dict[str, Any]:
         """Return the verdict, ending with `remarks` on the scores and `sample`'s `warnings`."""
@@ -63,21 +82,47 @@ class Verdict:
             sentences = [f"Do not use this ensemble: i{first.sentence[1:]}"]
         if first.defect != "diverged":
             sentences += [x.sentence for x in self.findings[1:]]
-            sentences += [*self._skill_sentences(), *remarks]
+            sentences += [*self._long_time_sentences(), *self._skill_sentences(), *remarks]
         return {
             "grade": first.grade,
             "defect": first.defect,
             "horizon": self._horizon(),
+            "expired_at": None if self.expiry is None else self.expiry + 1,
+            "statistics_hold": not self.long_time.failures if self.long_time.is_judged else None,
             "sentences": [*sentences, *(f"Sampling warned: {x}." for x in warnings)],
         }
 
     @cached_property
     def _divergence(self) -> Divergence | None:
-        return find_divergence(self.evidence.ranges)
+        at_leads = find_divergence(self.evidence.ranges, self.layout.names)
+        found = filter(None, [at_leads, self.reported, *self.long_time.divergences])
+        return min(found, key=lambda x: x.step, default=None)
+
+    @cached_property
+    def expiry(self) -> int | None:
+        """From this step on, members no longer follow the reference, however right they are."""
+        sizes = self.long_time.fluctuations if self.long_time.is_judged else {}
+        leads = self.evidence.leads if sizes else []
+        errors = ([x.scores["fields"][name]["rmse"] / sizes[name] for name in sizes] for x in leads)
+        shares = [np.mean(x) for x in errors]
+        for index, lead in enumerate(leads[:-1]):
+            limit = FADED if lead.skill and lead.skill.ratio >= BEATS else EXPIRED
+            # One bad day of a forecast that recovers is no expiry.
+            if shares[index] >= limit and np.median(shares[index + 1 :]) >= FADED:
+                return lead.step
+        return None
+
+    @property
+    def _judged_until(self) -> float:
+        """From this step on, the statistics judge the ensemble in place of its forecast."""
+        if self.expiry is None:
+            return math.inf
+        # In a periodic flow, the errors before the expiry are the same drift of the phase.
+        return 0 if self.long_time.is_periodic else self.expiry
 
     @cached_property
     def _effects(self) -> list[Effect]:
-        return self.evidence.test.effects()
+        return [x for x in self.evidence.test.effects() if x.step < self._judged_until]
 
     @cached_property
     def _skills(self) -> list[tuple[Lead, Skill]]:
@@ -108,11 +153,11 @@ class Verdict:
 
     def _diverged(self) -> Iterator[Finding]:
         if found := self._divergence:
-            name, (low, high) = self.layout.names[found.channel], found.usual
+            name, (low, high) = found.field, found.usual
             evidence = (
                 f"members have no finite values of {name}"
-                if math.isnan(found.value)
-                else f"{name} reaches {found.value:.3g}, and the reference stays between "
+                if not math.isfinite(found.value)
+                else f"{name} reaches {found.value:.3g}, and {found.source} stays between "
                 f"{low:.3g} and {high:.3g}"
             )
             yield Finding("bad", "diverged", f"It diverged{self._at(found.step)}; {evidence}.")
@@ -136,6 +181,49 @@ class Verdict:
                 sentence = f"The ensemble bends the physics: {evidence}."
                 yield Finding("caution", "unphysical", sentence)
 
+    def _drifted(self) -> Iterator[Finding]:
+        if not (failures := self.long_time.failures):
+            return
+        worst, others = failures[0], [x for x in failures if x.statistic != failures[0].statistic]
+        several = len(self.long_time.periods) > 1
+        evidence = "; ".join(
+            x.evidence + (f" in case {x.case}" if several and x.case is not None else "")
+            for x in (worst, *others[:1])
+        )
+        sentence = f"Its statistics over {self._averaged_steps} are wrong: {evidence}."
+        never_of_use = self.expiry == self.evidence.leads[0].step
+        yield Finding(
+            "bad" if worst.is_gross or never_of_use else "caution", worst.defect, sentence
+        )
+
+    @property
+    def _averaged_steps(self) -> str:
+        first, last = self.long_time.periods[0].steps[[0, -1]] + 1
+        return f"steps {first} to {last}"
+
+    def _holding(self) -> str:
+        hold = f"statistics hold over {self._averaged_steps}"
+        if self.expiry is None:
+            return f"Its {hold}."
+        state = "out of phase with" if self.long_time.is_periodic else "no longer in step with"
+        return (
+            f"Its forecast has expired at {self._when(self.expiry)}, and its {hold}: "
+            f"the flow is right, but {state} the reference."
+        )
+
+    def _long_time_sentences(self) -> Iterator[str]:
+        if self.long_time.periods and not self.long_time.is_judged:
+            yield (
+                "The reference drifts, or is short beside its slowest changes, so its long-time "
+                "statistics cannot vouch for the ensemble."
+            )
+        elif self.expiry is not None and self.long_time.failures:
+            yield f"Its forecast has expired at {self._when(self.expiry)}."
+        before = (x for x in self.evidence.leads if x.step < (self.expiry or 0))
+        if ratios := [y for x in before if (y := x.scores["mean"]["spread_skill"]) is not None]:
+            ratio = f"{np.median(ratios):.2f} times the error of its mean"
+            yield f"Before the forecast expires, its spread is typically {ratio}."
+
     def _no_skill(self) -> Iterator[Finding]:
         # An ensemble that is known to be flawed gets no benefit of the doubt.
         flawed = {effect.step for effect in self._effects}
@@ -148,15 +236,16 @@ class Verdict:
             sure = skill.worst_low > 1 or (lead.step in flawed and skill.worst_ratio > LOSES**4)
             return skill.worst_ratio >= LOSES and sure
 
-        ratios = [skill.ratio for _, skill in self._skills]
-        failed = [x for x in self._skills if fails(*x) or min(ratios) >= HOPELESS]
+        skills = [(lead, x) for lead, x in self._skills if lead.step < self._judged_until]
+        ratios = [skill.ratio for _, skill in skills]
+        failed = [x for x in skills if fails(*x) or min(ratios) >= HOPELESS]
         # One lucky lead time among many does not save a forecast that fails at the first.
         if failed and not self._won and sum(x < BEATS for x in ratios) <= len(ratios) // 10:
             lead, skill = failed[0]
             evidence = f"{skill.ratio:.2f} times the CRPS{self._at(lead.step)}"
             sentence = f"It is no better than {BASELINES[skill.baseline]}, with {evidence}."
             yield Finding("bad", "no_skill", sentence)
-        elif worse := [x for x in self._skills if is_worse(*x)]:
+        elif worse := [x for x in skills if is_worse(*x)]:
             lead, skill = max(worse, key=lambda x: x[1].worst_ratio)
             where = f" in {skill.worst_field}" if len(self.layout.names) > 1 else ""
             evidence = f"it has {skill.worst_ratio:.2f} times the CRPS{where}{self._at(lead.step)}"

@@ -28,15 +28,15 @@ def spectra_figure(ensembles: Ensembles, field: Variable) -> Figure:
         truth = np.array(spectra[0]["reference"])
         noise = 2 * np.clip(spectra[0]["relative_standard_error"], 0, 2)
         shells = np.arange(1, len(truth) + 1)
-        _beside_reference(plots[0], shells, truth, [x["ensemble"] for x in spectra])
-        _beside_reference(plots[1], shells, truth / truth, [x["ensemble"] / truth for x in spectra])
+        beside_reference(plots[0], shells, truth, [x["ensemble"] for x in spectra])
+        beside_reference(plots[1], shells, truth / truth, [x["ensemble"] / truth for x in spectra])
         plots[1].fill_between(shells, np.exp(-noise), np.exp(noise), color="0.85")
         plots[0].set(yscale="log", xlabel=r"shell $\sum_i |k_i|$", title="energy spectrum")
         plots[1].set(xlabel=r"shell $\sum_i |k_i|$", title="over the reference's (grey: noise)")
         plots[1].set_ylim(bottom=0)
     found = [x["structure_function"] for x in details]
     truth = np.array(found[0]["reference"], float)
-    _beside_reference(plots[-1], found[0]["lags"], truth, [x["ensemble"] for x in found])
+    beside_reference(plots[-1], found[0]["lags"], truth, [x["ensemble"] for x in found])
     plots[-1].set(xlabel="distance (cells)", title="structure function")
     plots[-1].set(yscale="log" if (truth > 0).all() else "linear", ylabel="mean square difference")
     style.legend(figure, plots[-1], [style.REFERENCE, *ensembles])
@@ -125,7 +125,7 @@ def leads_figure(ensembles: Ensembles, field: Variable) -> Figure:
     return figure
 
 
-def _beside_reference(plot: Axes, places: Any, truth: np.ndarray, others: list[Any]) -> None:
+def beside_reference(plot: Axes, places: Any, truth: np.ndarray, others: list[Any]) -> None:
     plot.semilogx(places, truth, color="black", marker=".")
     for values in others:
         plot.semilogx(places, np.array(values, float), marker=".")

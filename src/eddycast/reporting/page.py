@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from eddycast.evaluation.table import figure_text, score_rows
+from eddycast.evaluation.table import figure_text, long_time_rows, score_rows
 from eddycast.evaluation.verdict import GRADES
-from eddycast.reporting.figures import Figures
+from eddycast.reporting.figures import LONG_TIME_KINDS, Figures
 from eddycast.reporting.style import data_uri, embedded
 
 # These keep a page within about 10 MB.
@@ -24,6 +24,7 @@ def fill(template: str, **values: Any) -> str:
 
 def shown_cases(figures: Figures, wanted: int | None) -> list[int]:
     room = MOST_MAPS // (len(figures.fields) * (3 if figures.has_leads else 1))
+    room //= 2 if any("long_time" in x for x in figures.scores.values()) else 1
     return figures.cases[: wanted or min(10, max(1, room))]
 
 
@@ -56,6 +57,7 @@ def render(reference: str, figures: Figures, cases: list[int]) -> str:
                 "leads": embedded(figures.leads(name)) if figures.has_leads else None,
                 "places": figures.quantity_places(name),
                 "quantities": {case: embedded(figures.quantities(name, case)) for case in cases},
+                "long_time": _long_time(figures, name, cases),
             }
         fields.append(field)
     return fill(
@@ -70,6 +72,25 @@ def render(reference: str, figures: Figures, cases: list[int]) -> str:
         cases={case: figures.cases.index(case) for case in cases},
         times={case: [time for _, time in found] for case, found in times.items()},
     )
+
+
+def _long_time(figures: Figures, field: str, cases: list[int]) -> dict[int, dict[str, Any]]:
+    """Give each case the section of its run, which is drawn only once."""
+    sections: dict[int, dict[str, Any]] = {}
+    for case in cases:
+        if not (runs := figures.long_time_runs(case, field)):
+            continue
+        first = next(iter(runs.values()))
+        if drawn := [x for x in sections.values() if x["first"] is first]:
+            sections[case] = drawn[0]
+            continue
+        sections[case] = {
+            "first": first,
+            "runs": runs,
+            "rows": long_time_rows(runs, field),
+            **{kind: embedded(getattr(figures, kind)(field, case)) for kind in LONG_TIME_KINDS},
+        }
+    return sections
 
 
 def _some(times: dict[int, str], most: int) -> list[tuple[int, str]]:

@@ -1,0 +1,1 @@
+"""Statistics over time, which one long run of the reference is enough to judge."""
