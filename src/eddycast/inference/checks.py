@@ -14,10 +14,10 @@ from eddycast.model.statistics import TrainingStatistics
 FIELD_MARGIN, SCALAR_MARGIN = 0.25, 0.1
 
 
-def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
+def check_starts(starts: Starts, seen: TrainingStatistics) -> tuple[np.ndarray, np.ndarray]:
     """Refuse starts with holes, and warn of those that are unfamiliar or were trained on.
 
-    Return whether each start was trained on.
+    Return whether each start was trained on, and the least and greatest values `(2, input)`.
     """
     windows, schema = starts.windows, starts.windows.schema
     everything = series_of(starts.runs)
@@ -41,6 +41,7 @@ def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
         high = np.fmax(high, np.fmax.reduce(flat, axis=(0, 2)))
         if seen.digests is not None:
             known[picks] = np.isin(frame_digests(history[:, 0]), seen.digests)
+    extremes = np.array([low, high])
     notes = _beyond(schema.inputs.names, low, high, seen.extremes, FIELD_MARGIN)
     low = np.append(windows.lead_times.min(axis=(0, 1)), windows.parameters.min(axis=0))
     high = np.append(windows.lead_times.max(axis=(0, 1)), windows.parameters.max(axis=0))
@@ -56,7 +57,7 @@ def check_starts(starts: Starts, seen: TrainingStatistics) -> np.ndarray:
         )
     for note in notes:
         warn(f"{name_of(everything)}: {note}")
-    return np.logical_or.reduceat(known, starts.edges[:-1])
+    return np.logical_or.reduceat(known, starts.edges[:-1]), extremes
 
 
 def _beyond(

@@ -25,6 +25,7 @@ from eddycast.distributed.world import World
 from eddycast.inference.checks import check_starts
 from eddycast.inference.options import DEFAULT_MEMBERS, SampleOptions
 from eddycast.inference.sampling import Part, draw_parts
+from eddycast.inference.watch import Watch
 from eddycast.io.output_names import check_names
 from eddycast.io.reader import Source, paths_in
 from eddycast.io.samples import as_samples, claiming_samples, write_samples
@@ -63,7 +64,7 @@ class Sampling:
             if self.unfinished:
                 warn("this model is unfinished and not calibrated; train --resume carries on")
             check = partial(check_starts, starts, self.seen)
-            trained = None if self.inputs is None else world.broadcast(check)
+            checked = None if self.inputs is None else world.broadcast(check)
         outputs = schema.outputs
         shape = (len(starts), members, starts.rollout, len(outputs.fields), *outputs.shape)
         size = math.prod(shape) * starts.series.dtype.itemsize
@@ -81,9 +82,15 @@ class Sampling:
             **({"warnings": "\n".join(notes)} if notes else {}),
         }
         parts = _counted(parts, math.prod(shape[:3]), attrs, on_progress)
-        if trained is not None:
+        if checked is not None:
+            trained, extremes = checked
+            parts = _watched(parts, Watch.of(schema, self.seen, extremes), shape, attrs)
             frame = starts.frame(members).assign_coords(trained_on=("case", trained))
-            return _ensemble(starts, frame, shape, parts, path, attrs)
+            ensemble = _ensemble(starts, frame, shape, parts, path, attrs)
+            # Only now, so that the file is there even if warnings are errors.
+            if "diverged_step" in attrs:
+                warn(attrs["warnings"].splitlines()[-1])
+            return ensemble
         batches = (part.values for part in parts)
         if path is None:
             return as_samples(schema, np.concatenate(list(batches)), attrs)
@@ -153,6 +160,17 @@ def _counted(
     mean = calls / done
     attrs["network_calls"] = int(mean) if mean.is_integer() else mean
     attrs["sampling_seconds"] = seconds
+
+
+def _watched(
+    parts: Iterator[Part], watch: Watch, shape: tuple[int, ...], attrs: dict[str, Any]
+) -> Iterator[Part]:
+    """Pass the `parts` on, and then note in `attrs` if members diverged."""
+    cases, members, steps = shape[:3]
+    yield from watch.over(parts, steps)
+    if warning := watch.warning(cases * members):
+        attrs["warnings"] = "\n".join([*attrs.get("warnings", "").splitlines(), warning])
+        attrs |= watch.attrs()
 
 
 def _fill(fields: Sequence[Any], parts: Iterator[Part]) -> None:

@@ -1,5 +1,6 @@
-"""What a model saw in training, against which the inputs of `sample` are checked."""
+"""What a model saw in training, against which `sample` checks its inputs and its members."""
 
+import math
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -8,9 +9,14 @@ import torch
 from torch import Tensor
 
 from eddycast.data.windows import TrainingWindows
+from eddycast.io.series import block_slices
 
 MOST_DIGESTS = 2**20
 PREFIX = "seen."
+# The outputs' range is that of at most so many values, and of all the inputs.
+MOST_VALUES = 2**28
+# A trend is fitted to so many frames of each of so many runs, and must correlate so well with time.
+TREND_FRAMES, LEAST_TREND_FRAMES, TREND_RUNS, STEADY = 32, 5, 64, 0.8
 
 
 @dataclass(frozen=True)
@@ -25,17 +31,33 @@ class TrainingStatistics:
     input_mask: np.ndarray | None = None
     static: np.ndarray | None = None
     """The static fields, if every run had the same."""
+    output_extremes: np.ndarray | None = None
+    usual_extremes: np.ndarray | None = None
+    """These two are `(2, output)`: the least and greatest values, and those of an average frame."""
+    trends: np.ndarray | None = None
+    """`(2, output)`: the fastest steady fall and rise of a run's extremes in one step."""
 
     @classmethod
     def of(cls, training: TrainingWindows, everything: TrainingWindows) -> Self:
         if training.schema.is_unconditional:
             return cls()
+        frames = np.unique(everything.frames[:, everything.schema.history :])
+        room = max(TREND_FRAMES, MOST_VALUES // _frame_size(everything))
+        ends = _frame_extremes(everything, _spread_out(frames, room))
+        extremes = np.array([np.nanmin(ends[:, 0], axis=0), np.nanmax(ends[:, 1], axis=0)])
+        for channel, source in enumerate(everything.schema.sources):
+            if source is not None:
+                both = np.append(extremes[:, channel], everything.extremes[:, source])
+                extremes[:, channel] = both.min(), both.max()
         return cls(
             everything.extremes,
             np.array([everything.scalars.min(axis=0), everything.scalars.max(axis=0)]),
             np.unique(training.digests[training.frames[:, 0], 0])[:MOST_DIGESTS],
             everything.input_mask,
             everything.shared_static,
+            extremes,
+            np.nanmean(ends, axis=0),
+            _trends(everything, frames),
         )
 
     def tensors(self) -> dict[str, Tensor]:
@@ -46,3 +68,36 @@ class TrainingStatistics:
     def taken_from(cls, tensors: dict[str, Tensor]) -> Self:
         names = [name for name in tensors if name.startswith(PREFIX)]
         return cls(**{name.removeprefix(PREFIX): tensors.pop(name).numpy() for name in names})
+
+
+def _frame_size(windows: TrainingWindows) -> int:
+    return len(windows.layout.fields) * math.prod(windows.layout.shape)
+
+
+def _spread_out(items: np.ndarray, most: int) -> np.ndarray:
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
+
+
+def _frame_extremes(windows: TrainingWindows, frames: np.ndarray) -> np.ndarray:
+    """Return the least and greatest values `(frame, 2, output)`."""
+    store, found = windows.stores.outputs if windows.stores else None, []
+    assert store is not None
+    for (some,) in block_slices([len(frames)], 8 * _frame_size(windows)):
+        values = store[frames[some]]
+        flat = values.reshape(*values.shape[:2], -1)
+        found.append(np.stack([np.fmin.reduce(flat, axis=2), np.fmax.reduce(flat, axis=2)], 1))
+    return np.concatenate(found, dtype=np.float64)
+
+
+def _trends(windows: TrainingWindows, frames: np.ndarray) -> np.ndarray:
+    """`frames` are those of all targets, in which a gap parts each run from the next."""
+    rates = np.zeros((1, len(windows.layout.fields)))
+    runs = np.split(frames, 1 + np.flatnonzero(np.diff(frames) > 1))
+    runs = [x for x in runs if len(x) >= LEAST_TREND_FRAMES]
+    for index in _spread_out(np.arange(len(runs)), TREND_RUNS):
+        picks = _spread_out(runs[index], TREND_FRAMES)
+        ends, time = _frame_extremes(windows, picks), picks - picks.mean()
+        slopes = np.tensordot(time, ends - ends[0], 1) / (time @ time)
+        is_steady = np.abs(slopes) * time.std() > STEADY * ends.std(axis=0)
+        rates = np.vstack([rates, np.where(is_steady, slopes, 0.0)])
+    return windows.schema.lead.steps * np.array([rates.min(axis=0), rates.max(axis=0)])
