@@ -52,6 +52,7 @@ nav:
       - Files that are written, and limits: files.md
       - Flows and solvers: flows.md
       - Methods: method.md
+      - Rollouts and their spread: rollouts.md
       - Scores: scores.md
       - Long-time statistics: long-time.md
       - The verdict: verdict.md

@@ -29,6 +29,16 @@ def trajectory(frames=12, shape=(6, 8), seed=0, **coords):
     return xr.Dataset({"u": (dims, values.astype("f4"))}, {"time": np.arange(frames), **coords})
 
 
+def waves(runs=10, frames=20, size=16, speed=0.1, seed=0, periodic=True):
+    """Runs `u(sample, time, x)` of two long waves, which travel so many radians a step."""
+    rng, x = np.random.default_rng(seed), 2 * np.pi * np.arange(size) / size
+    moved = x - speed * np.arange(frames)[:, None]
+    phases, sizes = rng.uniform(0, 2 * np.pi, (2, runs, 1, 1)), rng.uniform(0.5, 1, (2, runs, 1, 1))
+    values = sum(sizes[k] * np.sin((k + 1) * moved + phases[k]) for k in range(2))
+    coords = {"time": np.arange(frames), "x": ("x", x, {"period": 2 * np.pi} if periodic else {})}
+    return xr.Dataset({"u": (("sample", "time", "x"), values.astype("f4"))}, coords)
+
+
 def ensemble_of(values, times=(1.0,)):
     """A dataset from `(case, member, time, y, x)` values."""
     return xr.Dataset({"u": (("case", "member", "time", "y", "x"), values)}, {"time": list(times)})

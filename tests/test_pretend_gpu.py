@@ -177,7 +177,7 @@ def test_only_an_adaptive_sampler_stalls_the_card(gpu, name):
 
 
 def test_a_whole_run_gives_the_host_s_members(gpu, tmp_path, signal_at, monkeypatch):
-    for name in ("loop.VALIDATION_BATCHES", "log.SCORED_WINDOWS", "calibration.MOST_WINDOWS"):
+    for name in ("loop.VALIDATION_BATCHES", "log.SCORED_WINDOWS", "rollouts.MOST_STARTS"):
         monkeypatch.setattr(f"eddycast.training.{name}", 2)
     (data, options), path = record(), tmp_path / "m.safetensors"
     signal_at(2, signal.SIGTERM)

@@ -80,7 +80,9 @@ def test_a_deterministic_model_learns_the_mean(name):
     mean = 3 + 2 * np.roll(start, 3, axis=1)
     ends = mean + 0.3 * rng.normal(size=start.shape)
     data = xr.Dataset({"u": (("sample", "time", "x"), np.stack([start, ends], 1))})
-    model = ec.train(data, steps=200, periodic="x", **tiny(name) | {"batch_size": 32})
+    model = ec.train(
+        data, steps=200, periodic="x", calibrate=False, **tiny(name) | {"batch_size": 32}
+    )
     drawn = model.sample(data.isel(sample=slice(50)), members=2).u.values[:, :, 0]
     np.testing.assert_allclose(drawn[:, 0], drawn[:, 1], atol=1e-5)
     assert abs(drawn[:, 0] - mean[:50]).mean() < 0.08
@@ -168,7 +170,7 @@ def test_a_short_run_of_the_preset_averages_its_steps_and_not_its_start(data):
 
 def test_the_cosine_schedule_is_a_cosine_on_the_clock_too():
     counted = Budget.of(TrainOptions(steps=2000, schedule="cosine"))
-    timed = Budget.of(TrainOptions(minutes=2000 / 60, schedule="cosine"))
+    timed = Budget.of(TrainOptions(minutes=2000 / 60, schedule="cosine", calibrate=False))
     for step in range(1, 2000):
         timed.observe(step, step + 1e-6)
         assert timed.rate_factor(step) == counted.rate_factor(step)

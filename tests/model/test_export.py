@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import torch
 import xarray as xr
-from helpers import quick, slow, tiny, trajectory
+from helpers import quick, slow, tiny, trajectory, waves
 from torch import nn
 
 import eddycast as ec
@@ -47,7 +47,8 @@ def checked_state(session, model, size, empty=False, sampler=None, steps=None, u
         Compensated(given.get("scalars", torch.zeros(size, 0))[:, None]),
     )
     noise = given.get("noise", torch.randn(found.shape))
-    expected = model.step(batch, lambda _: noise, SAMPLERS.get(sampler), steps).state.numpy()
+    kept = given.get("perturbation")
+    expected = model.step(batch, lambda _: noise, SAMPLERS.get(sampler), steps, kept).state.numpy()
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * unit)
     return found
 
@@ -67,6 +68,17 @@ def test_a_periodic_step_is_reproduced_with_its_constraints(files, tmp_path, run
     assert [x.name for x in session.get_inputs()] == ["history", "noise"]
     for size in (1, 3):
         assert np.isfinite(checked_state(session, surrogate.model, size)).all()
+
+
+def test_a_damped_step_is_reproduced_with_its_perturbation(tmp_path):
+    surrogate = trained(waves(), network=MLP)
+    model = surrogate.model
+    model.perturbation = 0.1
+    assert "damping" in model.scaling.targets.parts
+    ec.export(surrogate, output=tmp_path / "model.onnx")
+    session = opened(tmp_path / "model.onnx")
+    assert [x.name for x in session.get_inputs()] == ["history", "noise", "perturbation"]
+    checked_state(session, model, 3)
 
 
 def test_a_masked_step_of_a_flow_is_reproduced_with_its_metadata(tmp_path):

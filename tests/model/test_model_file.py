@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import TINY, same_weights, trajectory, write
+from helpers import TINY, same_weights, trajectory, waves, write
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -18,9 +18,9 @@ from eddycast.model.file import FORMAT_VERSION, checksum
 STORED = Path(__file__).parents[1] / "stored"
 
 
-def assert_as_stored(drawn, version):
+def assert_as_stored(drawn, version, kind=""):
     """An ensemble may have gained labels since, and must have lost or changed nothing."""
-    stored = xr.load_dataset(STORED / f"ensemble-v{version}.nc")
+    stored = xr.load_dataset(STORED / f"ensemble-v{version}{kind}.nc")
     gained = set(drawn.coords) - set(stored.coords)
     xr.testing.assert_allclose(
         drawn.drop_vars(gained), stored, atol=1e-4, rtol=0 if version > 3 else 1e-5
@@ -46,6 +46,11 @@ def test_files_of_format_version_1_still_give_their_samples():
     drawn = ec.load(STORED / "model-v1.safetensors").sample(STORED / "data-v1.nc", members=2)
     assert_as_stored(drawn, 1)
     assert ec.inspect(STORED / "data-v1.nc")["periodic"] == ["y", "x"]
+
+
+def test_a_stored_damping_and_perturbation_still_give_their_samples():
+    model = ec.load(STORED / "model-v4-damped.safetensors")
+    assert_as_stored(model.sample(waves(runs=2, seed=1), members=2, rollout=3), 4, "-damped")
 
 
 def with_header(source, target, change):

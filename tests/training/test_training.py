@@ -70,14 +70,15 @@ def test_a_checkpoint_carries_the_weights_their_average_and_the_optimisers(files
     torch.testing.assert_close(second.good.tensors, whole.good.tensors, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("slowdown", "steps"), [(1, 60), (10, 35)])
+@pytest.mark.parametrize(("slowdown", "steps"), [(1, 54), (10, 34)])
 def test_a_run_on_the_clock_is_repeated_by_its_steps(files, monkeypatch, slowdown, steps):
+    """Of the 60 seconds, 6 are left for calibration."""
     ticks = itertools.chain(range(31), itertools.count(30 + slowdown, slowdown))
     with monkeypatch.context() as patch:
         patch.setattr(loop, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)}))
         timed = ec.train(files / "train.nc", minutes=1, **TINY)
-    assert (timed.training["steps"], timed.training["planned_steps"]) == (steps, 60)
-    planned = None if steps == 60 else 60
+    assert (timed.training["steps"], timed.training["planned_steps"]) == (steps, 54)
+    planned = None if steps == 54 else 54
     assert same_weights(
         timed, ec.train(files / "train.nc", steps=steps, planned_steps=planned, **TINY)
     )

@@ -15,8 +15,8 @@ from eddycast.cli.printing import (
     print_json,
     print_scores,
     print_terms,
-    training_notes,
 )
+from eddycast.cli.training_notes import training_notes
 from eddycast.core.hardware import Hardware, detect_launcher
 from eddycast.core.options import merged
 from eddycast.evaluation.options import EvaluateOptions

@@ -3,10 +3,9 @@
 import json
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-ONLY_IN_JSON = ("options", "validation_losses", "held_out", "jitter")
+ONLY_IN_JSON = ("options", "validation_losses", "held_out", "by_lead", "jitter")
 # Of more lead times than this, only a few are printed.
 MOST_LEADS = 20
 
@@ -123,24 +122,10 @@ def _text(value: Any) -> str:
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    print(*table_lines(rows), sep="\n")
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for label, *cells in rows:
-        print(label.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
-
-
-def training_notes(record: Mapping[str, Any], output: Path) -> Iterator[str]:
-    if record["kept_step"] != record["steps"]:
-        yield f"kept the weights of step {record['kept_step']}, the best on validation data"
-    for name, scores in record.get("held_out", {}).items():
-        ratio = scores["spread_skill"]
-        spread = "" if ratio is None else f", spread {ratio:.2f} of the error"
-        yield f"held-out {name}: crps {scores['crps']:.3g}{spread}, before calibration"
-    if "helps_most" in record:
-        yield f"more {record['helps_most']} would help most"
-    words = [f"--steps {record['steps']}"]
-    if "prior" in record:
-        words.append(f"--set prior.steps={record['prior']['steps']}")
-    for prefix, run in (("", record), ("prior.", record.get("prior"))):
-        if run and run["planned_steps"] != run["steps"]:
-            words.append(f"--set {prefix}planned_steps={run['planned_steps']}")
-    yield f"wrote {output}; {' '.join(words)} repeats this run"
+        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

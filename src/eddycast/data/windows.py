@@ -100,7 +100,10 @@ class Windows:
 
 @dataclass(frozen=True)
 class TrainingWindows(Windows):
-    """Each has one target, one lead time after its start in the same run: a training pair."""
+    """Each has one target, one lead time after its start in the same run: a training pair.
+
+    Only those that `unrolled` gives have several.
+    """
 
     groups: np.ndarray
     """For each pair, its run. The members of a reference case are one group, as are copies."""
@@ -137,6 +140,44 @@ class TrainingWindows(Windows):
         count = min(len(self), max(1, most))
         return np.arange(count) * len(self) // max(1, count)
 
+    def chains(self, picks: np.ndarray, steps: int) -> np.ndarray:
+        """Return `(pick, step)`: these windows and those that go on from them, within `reach`."""
+        chains = [picks]
+        for _ in range(steps - 1):
+            chains.append(self._successors[chains[-1]])
+        return np.column_stack(chains)
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """For each window, the number of steps that a rollout from its start has targets for."""
+        reach, ahead = np.append(np.ones(len(self), int), 0), self._successors
+        while (ahead >= 0).any():  # each round doubles the steps that are counted
+            reach, ahead = reach + reach[ahead], ahead[ahead]
+        return reach[:-1]
+
+    @cached_property
+    def _successors(self) -> np.ndarray:
+        """For each window, the one that starts at its target, or -1. A last entry maps -1 to -1."""
+        starts, ends = self.frames[:, 0], self.frames[:, -1]
+        if not (self.schema.is_autoregressive and len(self)):
+            return np.full(len(self) + 1, -1)
+        shortest = np.flatnonzero(ends - starts == (ends - starts).min())
+        starting_at, found = np.full(ends.max() + 1, -1), np.full(len(self) + 1, -1)
+        starting_at[starts[shortest]] = shortest
+        found[shortest] = starting_at[ends[shortest]]
+        return found
+
+    def unrolled(self, chains: np.ndarray, targets: bool = True) -> Self:
+        """Join each of these whole `chains` into one window of several steps."""
+        assert self.stores is not None
+        first = self._only(chains[:, 0])
+        return replace(
+            first,
+            stores=self.stores if targets else replace(self.stores, outputs=None),
+            frames=np.column_stack([first.frames[:, :-1], self.frames[chains, -1]]),
+            lead_times=self.lead_times[chains, 0],
+        )
+
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.schema.model_dump_json().encode())
@@ -159,8 +200,11 @@ class TrainingWindows(Windows):
                 late = starts[len(starts) - round(fraction * len(starts)) :]
                 held |= own & np.isin(self.places, late)
         else:
-            chosen = rng.permutation(groups)[: math.ceil(fraction * len(groups))]
-            held = np.isin(self.groups, chosen)
+            # Without the runs at the ends of a parameter's range, the model would extrapolate.
+            ends = self.groups[np.append(self.parameters.argmin(0), self.parameters.argmax(0))]
+            order = rng.permutation(groups)
+            order = order[np.argsort(np.isin(order, ends), kind="stable")]
+            held = np.isin(self.groups, order[: math.ceil(fraction * len(groups))])
         frames = self.originals[self.frames]
         touches = np.logical_or.reduce(np.isin(frames, frames[held]), axis=1)
         if touches.all():

@@ -80,7 +80,9 @@ class Trace:
         members, calls = torch.from_numpy(own.state.numpy()), float(own.calls.double().mean())
         calls = int(calls) if calls.is_integer() else calls
         if not method.samplers:  # one call is one straight step
-            start = decoded(noise(len(batch))(members.shape))
+            first = noise(len(batch))
+            first((len(batch), model.gain_count))  # the perturbation is drawn before the noise
+            start = decoded(first(members.shape))
             taus = np.linspace(0, 1, FINE_STEPS + 1)
             states = torch.stack([start.lerp(members, float(tau)) for tau in taus])
             return cls(taus, states, members, calls, None)

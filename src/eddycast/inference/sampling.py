@@ -57,10 +57,12 @@ def draw_parts(
         rollout = model.rollout(batch.to(model.device), noise, settings.sampler, settings.steps)
         for step, drawn in enumerate(rollout):
             values = drawn.state.numpy()
-            if not np.isfinite(values).all(where=True if valid is None else valid.numpy()):
+            # Later, that is a member which has diverged. It is reported, and the others are kept.
+            if not (
+                step or np.isfinite(values).all(where=True if valid is None else valid.numpy())
+            ):
                 raise ComputationError(
-                    f"the model drew values that are not finite, {step + 1} steps on; "
-                    "check the inputs"
+                    "the model drew values that are not finite; check the inputs"
                 )
             yield Part(
                 runs.start, step, values, int(drawn.calls.sum()), time.perf_counter() - began

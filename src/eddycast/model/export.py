@@ -33,6 +33,7 @@ class Step(nn.Module):
             "static": (len(schema.static), *space),
             "scalars": (len(schema.scalars),),
             "noise": (len(schema.outputs.fields), *space),
+            "perturbation": (model.gain_count,),
         }
         self.names = [name for name, shape in self.shapes.items() if all(shape)]
         if isinstance(model.options.method, Regression):
@@ -40,12 +41,13 @@ class Step(nn.Module):
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         given, size = dict(zip(self.names, inputs, strict=True)), inputs[0].shape[0]
-        history, static, scalars, noise = (
+        history, static, scalars, noise, perturbation = (
             given[name] if name in given else torch.zeros(size, *shape)
             for name, shape in self.shapes.items()
         )
         batch = Batch(Compensated(history), Compensated(static), Compensated(scalars[:, None]))
-        return self.model.step(batch, lambda _: noise, self.sampler, self.steps).state.value
+        kept = perturbation if "perturbation" in given else None
+        return self.model.step(batch, lambda _: noise, self.sampler, self.steps, kept).state.value
 
 
 def export_step(model: Model, path: Path, sampler: str | None, steps: int | None) -> None:

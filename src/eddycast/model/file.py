@@ -17,7 +17,7 @@ from eddycast.model.migrations import MIGRATIONS, Header, Tensors
 
 FORMAT_VERSION = 4
 FIRST_WITH_CHECKSUM = 3
-OLDEST_CHECKPOINT = 2
+OLDEST_CHECKPOINT = 4
 
 
 def write_tensors(

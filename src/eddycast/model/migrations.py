@@ -31,11 +31,8 @@ def _from_version_2(header: Header, tensors: Tensors) -> None:
 
 def _from_version_3(header: Header, tensors: Tensors) -> None:
     """It had one scaling in float64 in place of the transforms, and other names."""
-    for old, new in {"prior.": "predictor.", "averaged.": "ema."}.items():
-        for name in [x for x in tensors if x.removeprefix("prior:").startswith(old)]:
-            tensors[name.replace(old, new, 1)] = tensors.pop(name)
-    if header["kind"] != "model":
-        return
+    for name in [x for x in tensors if x.startswith("prior.")]:
+        tensors[name.replace("prior.", "predictor.", 1)] = tensors.pop(name)
     header["schema"] = header.pop("task")
     inputs, outputs = (header["schema"][side] for side in ("inputs", "outputs"))
     floors = tensors.pop("constraints.floors")

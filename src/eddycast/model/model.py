@@ -14,11 +14,13 @@ from eddycast.integrators import SAMPLERS, Sampler
 from eddycast.methods.regression import predict
 from eddycast.model.options import ModelOptions
 from eddycast.networks import Sizes
+from eddycast.networks.perturbation import perturbed, perturbed_layers
+from eddycast.networks.positions import rolled
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 from eddycast.ops.condition import Condition
 from eddycast.ops.device import full_float32, use_channels_last
-from eddycast.ops.noise import Randomness
+from eddycast.ops.noise import Randomness, normal
 from eddycast.transforms.base import Chain, pick
 from eddycast.transforms.constraints import Balances, DivergenceFree, Mask, PixelRange
 from eddycast.transforms.scaling import Scaling
@@ -56,6 +58,7 @@ class Model(nn.Module):
         self.schema, self.layout, self.scaling = schema, layout, scaling
         outputs = len(layout.fields)
         given = len(schema.given) + (schema.state_count if scaling.linear else 0)
+        given += 0 if scaling.positions is None else len(scaling.positions)
         given += len(schema.inputs.fields) if schema.own_masks else 0
         grid = layout.shape, tuple(axis.periodic for axis in layout.axes), len(schema.scalars)
         first = method.frozen_predictor()
@@ -73,6 +76,8 @@ class Model(nn.Module):
             pixels=PixelRange() if schema.kind == "images" else None,
         )
         self.register_buffer("spread", torch.ones(outputs, *[1] * len(layout.axes)))
+        self.perturbation = 0.0
+        """Each member's gains on its layers' inputs have this standard deviation, around 1."""
         self.dtype = torch.float32
         """The precision of the networks' products. Weights and transforms stay in float32."""
         self.eval()
@@ -80,6 +85,11 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.spread.device
+
+    @property
+    def gain_count(self) -> int:
+        """It is how many numbers make up one member's perturbation."""
+        return sum(perturbed_layers(self.network).values()) if self.perturbation else 0
 
     def run_on(self, device: torch.device, dtype: torch.dtype) -> None:
         self.to(device).dtype = dtype
@@ -93,15 +103,22 @@ class Model(nn.Module):
         noise: Noise | None = None,
         sampler: Sampler | None = None,
         steps: int | None = None,
+        perturbation: Tensor | None = None,
     ) -> Prediction:
         """Draw one member for each window, one lead time ahead.
 
         By default the noise is torch's own, and the sampler and its steps are the method's.
+        The `perturbation` is standard normal `(batch, gain_count)`, and by default newly drawn.
         """
-        method = self.options.method
-        draw = partial(noise or partial(torch.randn, device=self.device), self._shape(batch))
+        method, noise = self.options.method, noise or partial(torch.randn, device=self.device)
+        perturbation = (
+            self._draw_perturbation(batch, noise) if perturbation is None else perturbation
+        )
+        draw = partial(noise, self._shape(batch))
         sampler = sampler or SAMPLERS.get(method.sampler or "")
         net, condition = partial(self._call, self.network), self._condition(batch)
+        if perturbation is not None:
+            condition = replace(condition, gains=1 + self.perturbation * perturbation)
         drawn = method.sample(net, draw(), condition, sampler, steps or method.sampler_steps, draw)
         mean = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
         state = self.decode(drawn.x + (self.spread - 1) * (drawn.x - mean), batch)
@@ -115,25 +132,53 @@ class Model(nn.Module):
         sampler: Sampler | None = None,
         steps: int | None = None,
     ) -> Iterator[Prediction]:
-        """Take each of the batch's steps in turn, feeding every prediction back as an input."""
+        """Take each of the batch's steps in turn, feeding every prediction back as an input.
+
+        Each member keeps one perturbation throughout, since a model's own error is systematic.
+        """
+        noise = noise or partial(torch.randn, device=self.device)
+        perturbation = self._draw_perturbation(batch, noise)
         while True:
-            prediction = self.step(batch, noise, sampler, steps)
+            prediction = self.step(batch, noise, sampler, steps, perturbation)
             yield prediction
             if batch.steps == 1:
                 return
-            channels = self.schema.channels(self.schema.inputs.names)
-            batch = batch.advanced(prediction.state.map(partial(pick, channels=channels)))
+            batch = self._advanced(batch, prediction)
 
-    def loss(self, batch: Batch, rng: Randomness | None = None) -> Tensor:
-        """Return the method's loss for the batch's first step, as a mean over its windows."""
+    def loss(self, batch: Batch, rng: Randomness | None = None, scored: int = 1) -> Tensor:
+        """Return the method's loss, as a mean over the windows and their last `scored` steps.
+
+        Each step starts from the model's own prediction. Gradients pass through the scored steps.
+        """
+        rng, losses = rng or np.random.default_rng(0), []
+        while True:
+            if batch.steps <= scored:
+                losses.append(self._step_loss(batch, rng))
+            if batch.steps == 1:
+                return torch.stack(losses).mean()
+            with torch.set_grad_enabled(torch.is_grad_enabled() and batch.steps <= scored):
+                prediction = self.step(batch, partial(normal, rng, device=self.device))
+            batch = self._advanced(batch, prediction)
+
+    forward = loss  # DistributedDataParallel averages the gradient of what `forward` gives
+
+    def _step_loss(self, batch: Batch, rng: Randomness) -> Tensor:
         condition, method = self._condition(batch), self.options.method
         if self.layout.divergence_free and method.draws_members:
             condition = replace(condition, constraint=partial(self._projected, batch))
         target = self.scaling.targets.encode(batch.target, batch).value
         net = partial(self._call, self.network)
-        return method.loss(net, target, condition, rng or np.random.default_rng(0))
+        if self.scaling.positions is not None and self.network.training:
+            return method.loss(rolled(net, self.layout.axes, rng), target, condition, rng)
+        return method.loss(net, target, condition, rng)
 
-    forward = loss  # DistributedDataParallel averages the gradient of what `forward` gives
+    def _advanced(self, batch: Batch, prediction: Prediction) -> Batch:
+        channels = self.schema.channels(self.schema.inputs.names)
+        return batch.advanced(prediction.state.map(partial(pick, channels=channels)))
+
+    def _draw_perturbation(self, batch: Batch, noise: Noise) -> Tensor | None:
+        count = self.gain_count
+        return noise((self._shape(batch)[0], count)) if count else None
 
     def decode(self, target: Tensor, batch: Batch, constrained: bool = True) -> Compensated:
         """Turn the network's values into a state, as exact as the batch's history."""
@@ -167,7 +212,8 @@ class Model(nn.Module):
         return replace(condition, fields=torch.cat([*fields, guess], 1))
 
     def _call(self, network: nn.Module, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
-        if self.dtype == torch.float32:
-            return network(x, tau, condition)
-        with torch.autocast(self.device.type, self.dtype):
-            return network(x, tau, condition).float()
+        with perturbed(network, condition.gains):
+            if self.dtype == torch.float32:
+                return network(x, tau, condition)
+            with torch.autocast(self.device.type, self.dtype):
+                return network(x, tau, condition).float()

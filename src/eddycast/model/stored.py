@@ -25,6 +25,7 @@ class StoredModel:
     training: dict[str, Any]
     statistics: TrainingStatistics
     tensors: dict[str, Tensor]
+    perturbation: float
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
@@ -32,7 +33,8 @@ class StoredModel:
         with as_damage(path, "model"):
             options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["schema"])
             statistics = TrainingStatistics.taken_from(tensors)
-            return cls(path, options, schema, dict(header["training"]), statistics, tensors)
+            record, perturbation = dict(header["training"]), float(header.get("perturbation", 0))
+            return cls(path, options, schema, record, statistics, tensors, perturbation)
 
     def build(self, network: Builder | None) -> Model:
         """Build the model. `network` is the user's function, if the model was trained with one."""
@@ -63,4 +65,6 @@ class StoredModel:
     def _blank(self, options: ModelOptions) -> Model:
         shape = len(self.schema.outputs.fields), *self.schema.outputs.shape
         mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
-        return Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
+        model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
+        model.perturbation = self.perturbation
+        return model

@@ -51,6 +51,7 @@ class Surrogate:
         header = {
             "options": self.model.options.model_dump(),
             "schema": self.model.schema.model_dump(),
+            "perturbation": self.model.perturbation,
             "training": self.training,
         }
         write_tensors(path, "model", header, self.model.state_dict() | self.statistics.tensors())

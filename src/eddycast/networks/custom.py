@@ -1,6 +1,8 @@
 """A user's own `torch.nn.Module` as the network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Literal
 
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 
 from eddycast.core.errors import InputError
 from eddycast.networks.base import Architecture, Sizes
+from eddycast.networks.perturbation import perturbed_layers
 from eddycast.ops.condition import Condition, per_sample
 
 Builder = Callable[[int, int], nn.Module]
@@ -45,7 +48,7 @@ class CustomNetwork(Architecture):
             # Lazy layers get their weights here. In eval mode, running statistics do not change.
             network = ChannelAdapter(module, sizes.channels).eval()
             with torch.no_grad():
-                network.checked(torch.zeros(1, in_channels, *sizes.shape))
+                network.probe(in_channels, sizes.shape)
         return network.train()
 
 
@@ -68,6 +71,25 @@ class ChannelAdapter(nn.Module):
     def __init__(self, module: nn.Module, out_channels: int) -> None:
         super().__init__()
         self.module, self.out_channels = module, out_channels
+        self.unbatched_layers: set[str] = set()
+        """The inputs of these layers do not have the members along their first axis."""
+
+    def probe(self, in_channels: int, shape: Sequence[int]) -> None:
+        """Try the module on batches of one and two, and note the `unbatched_layers`."""
+
+        def note(name: str, size: int, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            axes = 2 + len(getattr(layer, "kernel_size", ()))
+            if not inputs or inputs[0].ndim < axes or len(inputs[0]) != size:
+                self.unbatched_layers.add(name)
+
+        for size in (1, 2):
+            with ExitStack() as stack:
+                layers = perturbed_layers(self)
+                for name, layer in self.named_modules():
+                    if layer in layers:
+                        hook = layer.register_forward_pre_hook(partial(note, name, size))
+                        stack.enter_context(hook)
+                self.checked(torch.zeros(size, in_channels, *shape))
 
     def forward(self, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
         fields = [part for part in (x, condition.fields) if part is not None]

@@ -49,6 +49,11 @@ class Batch:
     def rows(self, start: int, stop: int) -> Self:
         return self.map(lambda x: x[start:stop])
 
+    def first(self, steps: int) -> Self:
+        """Return the batch with only so many of its steps."""
+        targets = self.targets and self.targets.map(lambda x: x[:, :steps])
+        return replace(self, scalars=self.scalars.map(lambda x: x[:, :steps]), targets=targets)
+
     def to(self, device: torch.device) -> Self:
         """Copy it to the `device`, without waiting for that."""
         return self.map(lambda x: upload(x, device))

@@ -17,16 +17,19 @@ class Condition:
     """It is true in the cells that hold a value, as `(*space)` or in the shape of the state."""
     scalars: Tensor | None = None
     """These are the lead time and the run's parameters, as `(batch, scalar)`."""
+    gains: Tensor | None = None
+    """These perturb the network for each member, as `(batch, channel of its layers)`."""
     constraint: Callable[[Tensor], Tensor] | None = None
     """It constrains members as sampling will. Their count is a whole multiple of the batch."""
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         """Apply a function to each tensor that has a batch axis."""
-        fields, scalars = (None if x is None else function(x) for x in (self.fields, self.scalars))
+        parts = self.fields, self.scalars, self.gains
+        fields, scalars, gains = (None if x is None else function(x) for x in parts)
         mask = self.mask
         if mask is not None and fields is not None and mask.ndim == fields.ndim:
             mask = function(mask)
-        return replace(self, fields=fields, mask=mask, scalars=scalars)
+        return replace(self, fields=fields, mask=mask, scalars=scalars, gains=gains)
 
     def __getitem__(self, members: Tensor) -> Self:
         return self.map(lambda x: x[members])

@@ -33,6 +33,8 @@ class Accumulation:
     """This worker takes these rows of every batch."""
     count: int
     """It takes them in this many micro-batches."""
+    scored: int = 1
+    """The loss takes this many of a window's last steps."""
 
     @classmethod
     def plan(cls, model: Model, windows: Windows, options: TrainOptions, world: World) -> Self:
@@ -42,8 +44,10 @@ class Accumulation:
                 f"{world.size} workers cannot share a batch of {size}; raise batch_size"
             )
         own = _split(range(size), world.size)[world.rank]
-        count = options.accumulate or math.ceil(len(own) / _rows_that_fit(model, windows))
-        return cls(world, size, options.seed, own, min(count, len(own)))
+        # Each scored step but the last also draws the member that the next starts from.
+        held = 1 + (options.unroll - 1) * (1 + options.method.sampler_steps)
+        count = options.accumulate or math.ceil(len(own) * held / _rows_that_fit(model, windows))
+        return cls(world, size, options.seed, own, min(count, len(own)), options.unroll)
 
     @property
     def micro_size(self) -> int:
@@ -61,7 +65,8 @@ class Accumulation:
             dropout = keyed_rng(self.seed, Stream.DROPOUT, step, rows.start)
             is_last = rows.stop == self.rows.stop
             with seeded_torch(dropout, world.device), world.averaging(model, is_last):
-                share = model(part.to(world.device), draws) * (len(rows) / self.batch_size)
+                loss = model(part.to(world.device), draws, self.scored)
+                share = loss * (len(rows) / self.batch_size)
                 if share.requires_grad:
                     (share * world.size).backward()  # the workers' gradients are averaged
             shares.append(share.detach())

@@ -4,8 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from eddycast.core.errors import InputError
 from eddycast.data.dataset import WindowDataset
-from eddycast.data.windows import Windows
+from eddycast.data.windows import TrainingWindows, Windows
 from eddycast.ops.batch import Batch
 from eddycast.ops.noise import Stream, keyed_rng
 
@@ -18,6 +19,18 @@ def training_batch(windows: Windows, size: int, seed: int, rows: range, step: in
     picks = [_shuffled(len(windows), seed, e)[i] for e, i in zip(epochs, places, strict=True)]
     draws = symmetry_draws(windows, size, keyed_rng(seed, Stream.STEP, step))[rows]
     return WindowDataset(windows).batch(np.array(picks), draws)
+
+
+def unrolled(windows: TrainingWindows, steps: int) -> TrainingWindows:
+    """Return the windows that go on for so many steps, each with all their targets."""
+    if steps == 1:
+        return windows
+    if (longest := windows.reach.max()) < steps:
+        raise InputError(
+            f"unroll and pushforward need {steps} steps in a row, but the training data allows "
+            f"{longest}; lower them"
+        )
+    return windows.unrolled(windows.chains(np.flatnonzero(windows.reach >= steps), steps))
 
 
 def validation_batch(windows: Windows, size: int, rows: range, index: int) -> Batch:

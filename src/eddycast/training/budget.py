@@ -18,6 +18,14 @@ PARTS = {"linear": 2, "cosine": 20}
 # If the machine slows down once the length is fixed, the run is cut off this far past its budget.
 OVERRUN = 1.1
 OVERRUN_SECONDS = 5.0
+# Calibration takes about this much time for each unit that training took.
+CALIBRATION_SHARE = 0.12
+
+
+def training_share(options: TrainOptions) -> float:
+    """Return the share of a run's time that is left beside calibration."""
+    calibrates = options.calibrate and options.validation and not options.unconditional
+    return 1 / (1 + CALIBRATION_SHARE) if calibrates else 1.0
 
 
 @dataclass
@@ -32,7 +40,8 @@ class Budget:
         if options.steps:
             planned = options.planned_steps or options.steps
             return cls(options.steps, planned, None, options.schedule)
-        return cls(None, None, 60 * options.own_minutes(), options.schedule)
+        seconds = 60 * options.own_minutes() * training_share(options)
+        return cls(None, None, seconds, options.schedule)
 
     def observe(self, step: int, elapsed: float) -> None:
         """Take note that `step` steps took `elapsed` seconds."""
@@ -42,6 +51,15 @@ class Budget:
             self.steps = self.planned_steps = PARTS[self.schedule] * step
         elif elapsed >= OVERRUN * self.seconds + OVERRUN_SECONDS:
             self.steps = step
+
+    def is_level(self, step: int) -> bool:
+        """Tell whether the first part of the run, which is the same at any length, lasts so far."""
+        return self.planned_steps is None or PARTS[self.schedule] * step < self.planned_steps
+
+    def lose(self, seconds: float) -> None:
+        """Take time that went into no step from a budget on the clock."""
+        if self.seconds is not None:
+            self.seconds = max(self.seconds - seconds, 1e-3)
 
     def rate_factor(self, step: int) -> float:
         """Return the share of the peak learning rate for the step after `step` finished ones."""

@@ -14,7 +14,7 @@ from eddycast.model.options import ModelOptions
 from eddycast.model.stored import StoredModel
 from eddycast.ops.device import pick_dtype
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
-from eddycast.training.normalization import fit_scaling, sample_of
+from eddycast.training.normalization import damp, fit_scaling, sample_of
 from eddycast.training.options import TrainOptions
 from eddycast.training.transfer import KEEPS_MODEL, scaling_from
 from eddycast.transforms.constraints import Balances
@@ -30,10 +30,11 @@ def new_model(
     validation: TrainingWindows,
     options: TrainOptions,
     linear: bool,
+    carries: bool,
     world: World,
 ) -> Model:
     """The leader builds it and picks the precision, so that all workers start alike."""
-    model = world.broadcast(partial(_built, windows, validation, options, linear))
+    model = world.broadcast(partial(_built, windows, validation, options, linear, carries))
     is_auto = options.precision == "auto" and not options.network.takes_bfloat16
     precision = "float32" if is_auto else options.precision
     model.run_on(world.device, world.broadcast(partial(pick_dtype, precision, world.device)))
@@ -41,7 +42,11 @@ def new_model(
 
 
 def _built(
-    windows: TrainingWindows, validation: TrainingWindows, options: TrainOptions, linear: bool
+    windows: TrainingWindows,
+    validation: TrainingWindows,
+    options: TrainOptions,
+    linear: bool,
+    carries: bool,
 ) -> Model:
     cells = math.prod(windows.layout.shape)
     require_memory(LEAST_BYTES_A_CELL * cells, "learning this grid", "coarsen it")
@@ -51,7 +56,12 @@ def _built(
     if base and base.options != ModelOptions(method=options.method, network=options.network):
         raise InputError(KEEPS_MODEL)
     schema = windows.schema
-    scaling = scaling_from(base, schema) if base else fit_scaling(windows, validation, linear)
+    if base:
+        scaling = scaling_from(base, schema)
+        if "damping" in scaling.targets.parts:  # it would remove what only the new data shows
+            damp(scaling, windows, validation)
+    else:
+        scaling = fit_scaling(windows, validation, linear, carries)
     if builder is None:
         with torch.device("meta"):
             size = sum(weight.nbytes for weight in Model(options, schema, scaling).parameters())

@@ -1,143 +1,155 @@
-"""Ensembles for held-out windows: their scores, and the factor that makes their spread honest."""
+"""Calibration, which makes a trained model's spread cover its error on held-out data."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
-from eddycast.metrics.fair_crps import fair_crps
 from eddycast.model.model import Model
-from eddycast.ops.fourier import band_energies
-from eddycast.ops.noise import Stream, keyed_rng, normal
+from eddycast.training.budget import CALIBRATION_SHARE
+from eddycast.training.perturbation import FIRST_GUESS, LARGEST_SIZE, PRIOR_SIZE, TRIALS, fit_size
+from eddycast.training.rollouts import LONGEST, LeadScores, Rollouts
+from eddycast.training.spread import FACTORS, MEMBERS, Trial
+from eddycast.training.summary import summary
 
-MEMBERS, LEAST_WINDOWS, MOST_WINDOWS = 4, 2, 128
-# Drawing them may take this many network calls for each sample that training took.
-EFFORT, LEAST_CALLS = 0.1, 512
-FACTORS = np.geomspace(0.5, 2, 57)
-MOST_CELLS, RESAMPLES = 1024, 200
-# A factor may make the spectrum's CRPS 10% worse only if that of the cells gains 1%.
-SPECTRAL_WEIGHT = 0.1
-# Under this share of a field's energy, a shell holds only float32's rounding.
-EMPTY_SHARE = 1e-14
+# However short the run was, calibration may take this many network calls, of so many cells in all.
+LEAST_CALLS, LEAST_CELLS = 512, 2**21
+# Fitting the first step goes through its windows about this many times.
+PASSES, MOST_MEMBERS = 7, 16
+# Under this spread over the error, the spectrum no longer holds the factors back.
+NARROW = 0.85
+# Noise falls behind if its spread-skill over all leads is under this share of that at the first.
+FALLS_BEHIND = 0.75
+# This size changes nothing, but has members draw the same noise as any other.
+NO_SIZE = 1e-12
+# Where rollouts follow, the first step gets this share of the calls.
+FIRST_STEP_SHARE = 0.2
+# With fewer held-out windows than this, their errors may be far from the usual ones.
+FEW_WINDOWS, RECORD_WINDOWS = 16, 64
 
 
-@dataclass(frozen=True)
-class Trial:
-    """It holds the scores of held-out ensembles, as `(window, output)` means over the cells."""
+@dataclass
+class Calibration:
+    """It fits the `model`'s perturbation and its spread factors, in place."""
 
-    variance: np.ndarray
-    error: np.ndarray
-    """This is the squared error that the mean of endless members would have."""
-    crps: np.ndarray
-    """This has a last axis, with the score at each of the `FACTORS`."""
-    spectral: np.ndarray
-    """This is the CRPS of the log spectrum at each factor, as a mean over the shells."""
+    model: Model
+    training: TrainingWindows
+    validation: TrainingWindows
+    seed: int
+    world: World
+    on_progress: Callable[[float], None]
+    _calls: float = 1.0
+    _done: float = 0.0
 
-    @classmethod
-    @torch.no_grad()
-    def run(
-        cls, model: Model, windows: TrainingWindows, trained_on: int, seed: int, world: World
-    ) -> Self:
-        """Draw and score ensembles, after a run that took `trained_on` samples in all."""
-        calls = MEMBERS * model.options.method.sampler_steps
-        count = int(max(EFFORT * trained_on, LEAST_CALLS) / calls)
+    def run(self, samples: int) -> dict[str, Any]:
+        """Calibrate after a run that took so many `samples`, and return the held-out scores."""
+        model, held = self.model, self.validation
+        model.perturbation = PRIOR_SIZE
+        if not len(held):
+            return {"calibration": "prior"}
+        self._calls = self._affordable(samples)
+        aim, has_rollouts = self._aim(), held.reach.max() > 1
+        # A few windows cannot tell how errors grow, so their rollouts are only scored.
+        refits = has_rollouts and aim == 1
+        rollouts = self._plan(self._calls * (FIRST_STEP_SHARE if refits else 1) / PASSES, 1)
+        if rollouts.calls * PASSES > 2 * self._calls and not self._is_small():
+            return {"calibration": "prior"}
+        self._perturb(rollouts, FIRST_GUESS, aim)
+        scores = self._widen(rollouts, aim)
+        if refits:
+            rollouts = self._plan((self._calls - self._done) / (TRIALS + 1), LONGEST)
+            scores = self._follow(rollouts)
+        elif has_rollouts:
+            rollouts = self._plan(max(self._calls - self._done, rollouts.calls), LONGEST)
+            scores = self._scores(rollouts)
+        return summary(scores, rollouts.baselines(self.training), model.layout.names)
 
-        def measures(pick: int) -> list[list[float]]:
-            rng = keyed_rng(seed, Stream.CALIBRATION, pick)
-            batch = WindowDataset(windows).batch(np.full(MEMBERS, pick))
-            drawn = model.step(batch.to(model.device), partial(normal, rng, device=model.device))
-            sides = [torch.from_numpy(x.numpy()) for x in (drawn.state, drawn.mean(), batch.target)]
-            outputs = zip(*(x.unbind(1) for x in sides), strict=True)
-            return [measure(members, mean, truth, rng) for members, mean, truth in outputs]
+    def _perturb(
+        self, rollouts: Rollouts, guess: float, aim: float, plain: LeadScores | None = None
+    ) -> LeadScores:
+        def scores_at(size: float) -> LeadScores:
+            self.model.perturbation = size or NO_SIZE
+            return self._scores(rollouts) if size or plain is None else plain
 
-        picks = windows.spread_out(min(max(count, LEAST_WINDOWS), MOST_WINDOWS))
-        return cls.of(world.map(measures, picks.tolist()))
+        self.model.perturbation, scores = fit_size(scores_at, guess, LARGEST_SIZE, aim)
+        return scores
 
-    @classmethod
-    def of(cls, measured: Sequence[Sequence[Sequence[float]]]) -> Self:
-        """Gather what `measure` gave for each window and output."""
-        table = np.array(measured)
-        return cls(table[..., 0], table[..., 1], *np.split(table[..., 2:], 2, axis=-1))
+    def _follow(self, rollouts: Rollouts) -> LeadScores:
+        """Fit the perturbation to whole rollouts, and let it stand in for noise that falls behind.
 
-    def factors(self) -> Tensor:
-        """Return each output's factor with the best CRPS, pulled toward 1 as far as it is unsure.
-
-        Matching the squared error instead would let a few large errors widen every ensemble.
+        Noise that covers a systematic error one step ahead grows more slowly than that error.
         """
-        count, rng = len(self.crps), keyed_rng(0, Stream.CALIBRATION)
-        weights = rng.multinomial(count, [1 / count] * count, RESAMPLES) / count
-        best = self._log_factors(np.full(count, 1 / count))
-        variance = self._log_factors(weights).var(axis=0)
-        return torch.from_numpy(np.exp(best**3 / (best**2 + variance + 1e-12)))
+        model, guess = self.model, self.model.perturbation or FIRST_GUESS
+        factors, model.perturbation = model.spread.clone(), NO_SIZE
+        plain = self._scores(rollouts)
+        kept_up = plain.spread_skill / plain.first_step.spread_skill
+        if kept_up < min(FALLS_BEHIND, plain.first_step.spread_skill):
+            model.spread.mul_(kept_up / plain.first_step.spread_skill)
+            scores = self._perturb(rollouts, guess, 1.0)
+            if scores.score < plain.score and scores.first_step.spread_skill > NARROW:
+                return scores
+            model.spread.copy_(factors)
+        return self._perturb(rollouts, guess, 1.0, plain)
 
-    def _log_factors(self, weights: np.ndarray) -> np.ndarray:
-        """Return the log of each output's best factor, under these weights on the windows.
+    def _widen(self, rollouts: Rollouts, aim: float) -> LeadScores:
+        """Fit each output's factor on the noise. If that leaves them narrow, raise them all."""
+        model, count = self.model, min(rollouts.calls // MEMBERS, len(self.validation))
+        factors = Trial.run(model, self.validation, count, self.seed, self.world).factors()
+        factors = factors.clamp(min=1 if aim > 1 else 0).view_as(model.spread)
+        self._count(count * MEMBERS)
 
-        The cells' CRPS is so flat near its least that it would give up the spectrum for nothing. So
-        the spectrum may hold a factor back toward 1, but never push it away.
-        """
-        logs = np.log(FACTORS)
-        cells = np.tensordot(weights, _relative(self.crps), 1)
-        spectral = np.tensordot(weights, _relative(self.spectral), 1)
-        cells += 1e-6 * logs**2  # where the factor changes nothing, 1 wins the tie
-        wanted, joint = (logs[x.argmin(-1)] for x in (cells, cells + SPECTRAL_WEIGHT * spectral))
-        return joint.clip(np.minimum(wanted, 0), np.maximum(wanted, 0))
+        def scores_at(size: float) -> LeadScores:
+            model.spread.copy_(factors * math.hypot(1, size))
+            return self._scores(rollouts)
 
-    def summary(self, names: tuple[str, ...]) -> dict[str, Any]:
-        variance, error = self.variance.mean(axis=0), self.error.mean(axis=0)
-        return {
-            name: {
-                "crps": float(self.crps[:, i, len(FACTORS) // 2].mean()),
-                "spread_skill": float(np.sqrt(variance[i] / error[i])) if error[i] > 0 else None,
-            }
-            for i, name in enumerate(names)
-        }
+        size, scores = fit_size(scores_at, 1.0, FACTORS[-1], aim, NARROW if aim == 1 else 1)
+        model.spread.copy_(factors * math.hypot(1, size))
+        return scores
 
+    def _affordable(self, samples: int) -> float:
+        """Return how many steps of single members take calibration's share of the run's time."""
+        method, cells = self.model.options.method, math.prod(self.model.layout.shape)
+        # A backward pass costs as much as two forward ones.
+        trained = samples * 3 * (2 if method.draws_members else 1)
+        least = min(LEAST_CALLS, LEAST_CELLS / cells)
+        return max(CALIBRATION_SHARE * trained, least) / method.sampler_steps
 
-def measure(members: Tensor, mean: Tensor, truth: Tensor, rng: np.random.Generator) -> list[float]:
-    """Return one window's and output's entries of a `Trial`. Tensors are `(member, *space)`."""
-    cells = np.flatnonzero((members[0] + truth[0]).isfinite().numpy())
-    cells = rng.choice(cells, min(len(cells), MOST_CELLS), replace=False)
-    drawn, centre, real = (x.flatten(1)[:, cells].double().numpy() for x in (members, mean, truth))
-    variance = drawn.var(axis=0, ddof=1).mean()
-    error = np.square(drawn.mean(axis=0) - real[0]).mean() - variance / MEMBERS
-    scaled = centre + FACTORS[:, None, None] * (drawn - centre)
-    spectral = _spectral_crps(members, mean, truth[:1])
-    return [variance, error, *_crps_by_factor(scaled, real), *spectral]
+    def _is_small(self) -> bool:
+        """Tell whether the fewest calls that calibration needs are quick anyway."""
+        calls = MEMBERS * PASSES * self.model.options.method.sampler_steps
+        return calls * math.prod(self.model.layout.shape) <= LEAST_CELLS
 
+    def _plan(self, calls: float, longest: int) -> Rollouts:
+        spare = calls / len(self.validation) if longest == 1 else 0
+        members = int(np.clip(spare, MEMBERS, MOST_MEMBERS))
+        return Rollouts.within(calls, self.validation, members, self.seed, longest)
 
-def _spectral_crps(members: Tensor, mean: Tensor, truth: Tensor) -> np.ndarray:
-    inside = (members[0] + truth[0]).isfinite()
-    level = truth[:, inside].double().mean()
-    members, mean, truth = ((x.double() - level).where(inside, 0) for x in (members, mean, truth))
-    real = _shells(truth)
-    least = EMPTY_SHARE * (real.sum() + float(level) ** 2) + np.finfo(float).tiny
-    # Energy is quadratic in the factor, so three transforms give it at every one.
-    centre, departure = _shells(mean), _shells(members - mean)
-    cross = _shells(members) - centre - departure
-    factors = FACTORS[:, None, None]
-    scaled = (centre + factors * cross + factors**2 * departure).clip(min=0)
-    return _crps_by_factor(np.log(scaled + least), np.log(real + least))
+    def _scores(self, rollouts: Rollouts) -> LeadScores:
+        scores = rollouts.scores(self.model, self.world)
+        self._count(rollouts.calls)
+        return scores
 
+    def _count(self, calls: int) -> None:
+        self._done += calls
+        self.on_progress(min(0.99, self._done / self._calls))
 
-def _shells(fields: Tensor) -> np.ndarray:
-    return band_energies(fields[None])[0][0].numpy()
-
-
-def _crps_by_factor(scaled: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """Return the mean fair CRPS at each factor, where `scaled` is `(factor, member, value)`."""
-    members, outcomes = torch.from_numpy(scaled).transpose(0, 1), torch.from_numpy(real)[:, None]
-    return fair_crps(members, outcomes).mean(-1).numpy()
-
-
-def _relative(scores: np.ndarray) -> np.ndarray:
-    """Divide the scores by each output's best mean score, so that any units add up."""
-    least = scores.mean(axis=0).min(axis=-1, keepdims=True)
-    return np.divide(scores, least, out=np.zeros_like(scores), where=least > 0)
+    def _aim(self) -> float:
+        """Return the spread over the held-out error that will cover the errors still to come."""
+        count = len(self.validation)
+        if count >= FEW_WINDOWS:
+            return 1.0
+        # The changes in the rest of the record tell whether the held-out part was a calm one.
+        usual, held = (
+            Rollouts.within(RECORD_WINDOWS, x, 1, self.seed, 1).baselines(self.training)
+            for x in (self.training, self.validation)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = usual["persistence"].error / held["persistence"].error
+        ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
+        calm = float(np.clip(np.median(ratios), 1, 4)) if len(ratios) else 1.0
+        # A model's error follows that only in part. Neighbouring windows count as half a sample.
+        return math.sqrt(math.sqrt(calm) * (1 + 2 / count))

@@ -1,6 +1,7 @@
 """The model that a run hands to its user."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from eddycast.model.statistics import TrainingStatistics
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
 from eddycast.training.batches import training_batch
-from eddycast.training.calibration import Trial
+from eddycast.training.calibration import Calibration
 from eddycast.training.loop import Trainer
 from eddycast.training.normalization import refit_linear
 from eddycast.training.options import PLACEMENT, TrainOptions
@@ -24,27 +25,28 @@ OVERFIT_STEPS, OVERFIT_LOSS = 0.7, 0.8
 NORM_BATCHES = 32
 
 
-def finished_model(trainer: Trainer) -> Surrogate:
-    """Return the best weights, calibrated on the held-out windows."""
+def finished_model(
+    trainer: Trainer, on_progress: Callable[[float], None] = lambda _: None
+) -> Surrogate:
+    """Return the best weights, calibrated on the held-out windows, and report how far that is."""
     status, options, model = trainer.status, trainer.options, copy.deepcopy(trainer.best)
     found: dict[str, Any] = {}
     _measure_batch_norms(model, trainer)
     # A held-out sample says nothing about the spread of an unconditional model's.
-    if len(trainer.validation) and not model.schema.is_unconditional:
-        advice = _helps_most(trainer)
+    if not model.schema.is_unconditional:
         if options.calibrate:
-            samples = status.step * options.batch_size
-            trial = Trial.run(model, trainer.validation, samples, options.seed, trainer.world)
-            model.spread.copy_(trial.factors().view_as(model.spread))
-            found["held_out"] = trial.summary(model.layout.names)
-        found["helps_most"] = advice
+            split = trainer.training, trainer.validation
+            calibration = Calibration(model, *split, options.seed, trainer.world, on_progress)
+            found = calibration.run(status.step * options.batch_size)
+        if len(trainer.validation):
+            found["helps_most"] = _helps_most(trainer)
     return _with_record(trainer, model, found)
 
 
 def unfinished_model(trainer: Trainer) -> Surrogate:
     """Return the weights so far. There may be only seconds to spare, so they are not calibrated."""
     losses = trainer.status.validation_losses
-    improving = not losses or trainer.status.best == losses[-1]
+    improving = not losses or trainer.status.best == losses[-1][0]
     found = {"unfinished": True} | ({"kept_step": trainer.status.step} if improving else {})
     model = trainer.ema if improving else trainer.kept
     return _with_record(trainer, copy.deepcopy(model), found)
@@ -87,6 +89,8 @@ def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surro
         "training_pairs": len(trainer.training),
         "validation_pairs": len(trainer.validation),
         "validation_losses": status.validation_losses,
+        "carry": "change" if model.scaling.carries else "state",
+        "pushforward": status.pushforward,
         "options": recorded_options(options),
         "data": trainer.windows.fingerprint,
     }

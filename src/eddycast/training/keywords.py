@@ -31,7 +31,7 @@ class PriorOptions(Options):
 
 class Budget(Options):
     minutes: float | None = Field(None, gt=0, le=10**6)
-    """Train for this many minutes. With no budget given, training takes 3."""
+    """Train for this many minutes, calibration included. With no budget given, training takes 3."""
     steps: StepCount | None = None
     """Train for this many optimizer steps, in place of --minutes."""
 
@@ -76,10 +76,18 @@ class Recipe(Options):
     prior: PriorOptions = Field(default_factory=PriorOptions)
     """This sets the `share`, `steps` or `learning_rate` of the frozen predictor that
     `diffusion-fno` trains first."""
+    carry: Literal["auto", "change", "state"] = "auto"
+    """With `change`, fields that change slowly are predicted as a change from the damped start.
+    With `state`, all are predicted anew. With `auto`, held-out rollouts decide."""
+    unroll: int = Field(1, ge=1, le=64)
+    """Train on this many steps in a row, with gradients through them."""
+    pushforward: int | None = Field(None, ge=0, le=64)
+    """Before those, let the model take up to this many steps of its own, without gradients. By
+    default it takes 3 if its held-out rollouts drift, and otherwise none."""
     linear: bool = True
     """On a few long runs, learn the residual of a linear forecast, if that validates better."""
     calibrate: bool = True
-    """Calibrate the ensemble's spread on the held-out data after training."""
+    """Fit the members' perturbations and their spread to the held-out data after training."""
     precision: Precision = "auto"
     """The network computes in `float32` or `bfloat16`; `auto` uses bfloat16 where it is fast."""
     log: PathAsText | None = None

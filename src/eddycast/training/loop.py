@@ -3,8 +3,10 @@
 import copy
 import itertools
 import math
+import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +18,7 @@ from eddycast.data.dataset import prefetched
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
 from eddycast.model.model import Model
+from eddycast.ops.batch import Batch
 from eddycast.ops.device import keep_freed_memory, pick_device
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.training.accumulation import Accumulation
@@ -23,12 +26,14 @@ from eddycast.training.batches import (
     VALIDATION_BATCHES,
     method_rng,
     training_batch,
+    unrolled,
     validation_batch,
 )
 from eddycast.training.budget import Budget
 from eddycast.training.building import new_model
 from eddycast.training.optimizers import make_optimizers
 from eddycast.training.options import TrainOptions
+from eddycast.training.stability import TRIAL_STEPS, Stability, validation_rollouts
 from eddycast.training.status import State, Status
 
 # The weight of step t in the EMA grows as t^16, so its window is always about the last 6%.
@@ -49,28 +54,38 @@ class Trainer:
         first = options.for_predictor()
         self.predictor = Trainer(windows, first, world) if first else None
         """This run comes first, on the same split, if the method has a frozen predictor."""
+        self.rollouts = validation_rollouts(self.validation, options)
+        """They judge the weights and their stability, unless the data allows only single steps."""
+        self.status = Status(Budget.of(options), options.carry, options.pushforward or 0)
+        self._build()
+        if self.model.device.type == "cpu":
+            keep_freed_memory()
+
+    def _build(self) -> None:
+        """Make the models and their optimizers anew, for the carry that the status names."""
+        options, world, carries = self.options, self.world, self.status.carry != "state"
         # With many runs the network does better alone, as it has no ghosts of fronts to undo.
-        linear = options.linear and windows.splits_in_time
-        self.model = new_model(self.training, self.validation, options, linear, world)
+        linear = options.linear and self.windows.splits_in_time
+        self.model = new_model(self.training, self.validation, options, linear, carries, world)
         self.accumulation = Accumulation.plan(self.model, self.training, options, world)
         self.ema, self.kept = copy.deepcopy(self.model), copy.deepcopy(self.model)
-        """`kept` is the EMA at its lowest validation loss, since small data sets overfit."""
+        """`kept` is the EMA at its best on held-out data, since small data sets overfit."""
         self.model.network.train()
         self._parallel = world.parallel(self.model, options.network.name == "custom")
         self.optimizers = make_optimizers(self.model.network, options, self.model.dtype)
-        self.status = Status(Budget.of(options))
         self._weights: list[Tensor] = list(self.model.network.parameters())
         self._averages: list[Tensor] = list(self.ema.network.parameters())
         models = {"current": self.model, "ema": self.ema, "kept": self.kept}
         self._networks = nn.ModuleDict({name: model.network for name, model in models.items()})
-        rows = self.accumulation.rows
-        self.batch = partial(training_batch, self.training, options.batch_size, options.seed, rows)
-        """It reads this worker's rows of a step's batch."""
-        self._batches = prefetched(self.batch, itertools.count())
+        self._read_on()
         self.good = self._state()
         """This is the latest state whose weights were seen to give a sound loss."""
-        if self.model.device.type == "cpu":
-            keep_freed_memory()
+
+    def batch(self, step: int) -> Batch:
+        """Read this worker's rows of a step's batch. The steps without gradients come in turn."""
+        options, rows = self.options, self.accumulation.rows
+        batch = training_batch(self._unrolled, options.batch_size, options.seed, rows, step)
+        return batch.first(options.unroll + step % (self.status.pushforward + 1))
 
     def run(self) -> Iterator[Status]:
         """Train until the budget is spent, yielding after every step. A predictor's come first."""
@@ -78,10 +93,16 @@ class Trainer:
             yield from self.predictor.run()
             for model in (self.model, self.ema, self.kept):
                 model.predictor = self.predictor.best.network.requires_grad_(False)
-        status = self.status
-        began = time.perf_counter() - status.elapsed
+        began = time.perf_counter() - self.status.elapsed
         losses: list[Tensor] = []
-        while not status.is_finished:
+        while not (status := self.status).is_finished:
+            if status.step == TRIAL_STEPS and not status.is_stabilized:
+                yield from self._stabilize()
+                status = self.status
+                status.budget.lose(
+                    self.world.all_reduce_max(time.perf_counter() - began) - status.elapsed
+                )
+                began = time.perf_counter() - status.elapsed
             losses.append(self.step())
             status.elapsed = self.world.all_reduce_max(time.perf_counter() - began)
             status.budget.observe(status.step, status.elapsed)
@@ -93,6 +114,40 @@ class Trainer:
             if status.is_finished:
                 self.confirm()
             yield status
+
+    def _stabilize(self) -> Iterator[Status]:
+        """Choose the carry and the pushforward, where the options leave them open.
+
+        If held-out rollouts drift, a second model trains as far without the carry, and the run goes
+        on with the better one.
+        """
+        status, rollouts, options = self.status, self.rollouts, self.options
+        pushforward = 0
+        if rollouts and status.budget.is_level(status.step):
+            found = Stability.of(self.ema, rollouts, self.training, self.world)
+            is_open = status.carry == "auto" and not (self.predictor or options.start_from)
+            if found.drifts and is_open and self.model.scaling.carries:
+                plain = options.model_copy(update={"carry": "state"})
+                rival = Trainer(self.windows, plain, self.world)
+                rival.status.budget = replace(status.budget, seconds=None, steps=2 * TRIAL_STEPS)
+                for _ in itertools.islice(rival.run(), TRIAL_STEPS):
+                    yield status
+                other = Stability.of(rival.ema, rollouts, self.training, self.world)
+                if other.beats(found):
+                    rival.status.budget, rival.status.elapsed = status.budget, status.elapsed
+                    self.restore(rival._state())
+                    found = other
+            if np.median(self.training.reach) >= found.pushforward + options.unroll:
+                pushforward = found.pushforward
+        self.status.is_stabilized = True
+        if options.pushforward is None:
+            self.status.pushforward = pushforward
+        self._read_on()
+
+    def _read_on(self) -> None:
+        """Begin to read the batches from the present step."""
+        self._unrolled = unrolled(self.training, self.status.pushforward + self.options.unroll)
+        self._batches = prefetched(self.batch, itertools.count(self.status.step))
 
     def step(self) -> Tensor:
         """Update the weights and their EMA once, and return this worker's share of the loss."""
@@ -132,10 +187,13 @@ class Trainer:
             self._judge(self._total(loss), before)
 
     def restore(self, state: State) -> None:
+        if state.status.carry == "state" != self.status.carry:
+            self.status = state.status
+            self._build()
         state.put_into(self._networks, self.optimizers)
         self.model.zero_grad()
         self.status, self.good = copy.deepcopy(state.status), state
-        self._batches = prefetched(self.batch, itertools.count(self.status.step))
+        self._read_on()
 
     @torch.no_grad()
     def loss_on(self, windows: TrainingWindows) -> float:
@@ -168,7 +226,11 @@ class Trainer:
         if not math.isfinite(entry[1]):
             raise self._diverged()
         status.validation_losses.append(entry)
-        if status.best == entry:
+        # A run's only validation has nothing to choose between.
+        if self.rollouts and (status.rollout_scores or not status.is_finished):
+            score = self.rollouts.scores(self.ema, self.world).score
+            status.rollout_scores.append((status.step, min(score, sys.float_info.max)))
+        if status.best == status.step:
             self.kept.load_state_dict(self.ema.state_dict())
 
     def _judge(self, loss: float, state: State) -> None:

@@ -11,10 +11,12 @@ from eddycast.core.errors import InputError
 from eddycast.core.moments import Moments
 from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
+from eddycast.networks.positions import periodic_positions
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.training.batches import symmetry_draws
+from eddycast.training.damping import fit_damping
 from eddycast.transforms.base import Chain, divided
 from eddycast.transforms.linear import LinearForecast, floored_std
 from eddycast.transforms.normalization import Logarithm, Normalization, Residual
@@ -35,13 +37,16 @@ WIDE_RANGE = 4.0
 LEAST_SIZE, GREATEST_SIZE = 1e-34, 1e36
 
 
-def fit_scaling(training: TrainingWindows, validation: TrainingWindows, linear: bool) -> Scaling:
+def fit_scaling(
+    training: TrainingWindows, validation: TrainingWindows, linear: bool, carries: bool = True
+) -> Scaling:
+    """Unless the model `carries` the start, it predicts every field that changes anew."""
     schema, cell = training.schema, [1] * len(training.layout.axes)
     given, end, change = (
         [torch.from_numpy(x).view(-1, *cell) for x in part] for part in _moments(training)
     )
     is_prognostic = torch.tensor([source is not None for source in schema.sources]).view(-1, *cell)
-    carry = (change[1] < SMALL_CHANGE * end[1]) & is_prognostic
+    carry = (change[1] < SMALL_CHANGE * end[1]) & is_prognostic & (carries | (change[1] == 0))
     mean, scale = (torch.where(carry, a, b) for a, b in zip(change, end, strict=True))
 
     def targets(carry: Tensor, normalization: Normalization) -> Chain:
@@ -55,27 +60,50 @@ def fit_scaling(training: TrainingWindows, validation: TrainingWindows, linear: 
     # Under shifts a fixed pattern is only a profile, which the network finds as fast.
     uniform = any(symmetry.kind == "shift" for symmetry in training.layout.symmetries)
     enough = min(len(training), _linear_room(training)) >= LEAST_LINEAR_WINDOWS and len(validation)
-    if not (linear and enough and schema.state_count) or uniform:
-        return scaling
-    batch, held, varies = sample_of(training), sample_of(validation), scale > 0
+    if linear and carries and enough and schema.state_count and not uniform:
+        batch, held, varies = sample_of(training), sample_of(validation), scale > 0
+        if best := _best_linear(batch, held, training, plain, scale):
+            left = best.encode(batch.target, batch).value.double().nan_to_num(0.0) * varies
+            unit = floored_std(left, best.offset[0].double())
+            # A field that does not vary keeps its plain forecast, which is exact.
+            normalization = Normalization((mean * ~varies).expand_as(unit), unit)
+            residual = targets(carry & ~varies, normalization).parts.get("residual")
+            scaling.targets = Chain(residual=residual, linear=best, normalization=normalization)
+            return scaling
+    damp(scaling, training, validation)
+    # Declared shifts do the same without the positions.
+    if "damping" in scaling.targets.parts and not uniform:
+        scaling.positions = periodic_positions(training.layout.axes)
+    return scaling
+
+
+def damp(scaling: Scaling, training: TrainingWindows, validation: TrainingWindows) -> None:
+    """Fit the damping of the carried outputs, in a model that can be rolled out."""
+    parts = scaling.targets.parts
+    residual, normalization = parts.get("residual"), parts["normalization"]
+    if not isinstance(residual, Residual) or training.reach.max() < 2:
+        return
+    held = sample_of(validation) if len(validation) else None
+    carry = (residual.carry > 0) & (scaling.unit > 0)
+    damping = fit_damping(training.schema, sample_of(training), held, carry)
+    scaling.targets = Chain(residual=residual, damping=damping, normalization=normalization)
+
+
+def _best_linear(
+    batch: Batch, held: Batch, training: TrainingWindows, plain: Chain, scale: Tensor
+) -> LinearForecast | None:
+    """Return the linear forecast with the fewest patterns that do well, if it beats `plain`."""
 
     def error(left: Tensor) -> float:
         scaled = divided(left, scale).where(~held.target.value.isnan(), torch.nan)
         return float(scaled.square().nanmean())
 
     counts = [n for n in PATTERN_COUNTS if n * WINDOWS_A_PATTERN <= len(batch)]
-    fits = _linear_fits(batch, training, varies, counts)
+    fits = _linear_fits(batch, training, scale > 0, counts)
     errors = [error(fit.encode(held.target, held).value) for fit in fits]
-    if min(errors) < LINEAR_GAIN * error(plain.encode(held.target, held).value * scale):
-        best = fits[[x <= (1 + LEAST_GAIN) * min(errors) for x in errors].index(True)]
-        left = best.encode(batch.target, batch).value.double().nan_to_num(0.0) * varies
-        unit = floored_std(left, best.offset[0].double())
-        # A field that does not vary keeps its plain forecast, which is exact.
-        rest = targets(carry & ~varies, Normalization((mean * ~varies).expand_as(unit), unit)).parts
-        scaling.targets = Chain(
-            residual=rest.get("residual"), linear=best, normalization=rest["normalization"]
-        )
-    return scaling
+    if not min(errors) < LINEAR_GAIN * error(plain.encode(held.target, held).value * scale):
+        return None
+    return fits[[x <= (1 + LEAST_GAIN) * min(errors) for x in errors].index(True)]
 
 
 def refit_linear(scaling: Scaling, windows: TrainingWindows) -> None:

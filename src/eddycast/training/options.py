@@ -71,6 +71,8 @@ class TrainOptions(ModelOptions, TrainKeywords):
             return None
         changes: dict[str, Any] = {"method": network.name, "network": network}
         changes |= prior.model_dump(exclude={"share"}) | {"prior": None, "preset": None}
+        # It must predict the main network's targets, and is never calibrated itself.
+        changes |= {"carry": self.carry.replace("auto", "change"), "calibrate": False}
         if self.steps is None:
             changes["minutes"] = (self.minutes or DEFAULT_MINUTES) * prior.share
         elif prior.steps is None:

@@ -31,6 +31,8 @@ SHARED = {
     "validation": 0.2,
     "symmetries": (),
     "laws": False,
+    "carry": "change",
+    "pushforward": 0,
     "linear": False,
     "calibrate": False,
 }

@@ -9,34 +9,48 @@ from torch import Tensor, nn
 
 from eddycast.training.budget import Budget
 
+# A few rollouts give a noisy score, so earlier weights are kept only if better by this factor.
+TOLERANCE = 1.03
+
 
 @dataclass
 class Status:
     budget: Budget
+    carry: str = "auto"
+    pushforward: int = 0
     step: int = 0
     elapsed: float = 0.0
     loss: float | None = None
     first_loss: float | None = None
     next_validation: int = 50
     validation_losses: list[tuple[int, float]] = field(default_factory=list)
+    rollout_scores: list[tuple[int, float]] = field(default_factory=list)
+    """The held-out rollouts had these scores, at these steps."""
+    is_stabilized: bool = False
+    """It says whether held-out rollouts have chosen the `carry` and the `pushforward`."""
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
-        losses = [tuple(entry) for entry in values["validation_losses"]]
-        return replace(cls(**values), budget=Budget(**values["budget"]), validation_losses=losses)
+        status = replace(cls(**values), budget=Budget(**values["budget"]))
+        for entries in (status.validation_losses, status.rollout_scores):
+            entries[:] = [(step, value) for step, value in entries]
+        return status
 
     @property
     def is_finished(self) -> bool:
         return self.budget.steps is not None and self.step >= self.budget.steps
 
     @property
-    def best(self) -> tuple[int, float] | None:
-        """Return the step with the lowest validation loss so far, and that loss."""
-        return min(self.validation_losses, key=lambda entry: entry[1], default=None)
+    def best(self) -> int | None:
+        """It is the step whose held-out rollouts were best so far, or else its validation loss."""
+        if self.rollout_scores:
+            limit = TOLERANCE * min(score for _, score in self.rollout_scores)
+            return max(step for step, score in self.rollout_scores if score <= limit)
+        return min(self.validation_losses, key=lambda entry: entry[1], default=(None,))[0]
 
     @property
     def length(self) -> dict[str, Any]:
-        kept = self.best[0] if self.best else self.step
+        kept = self.best or self.step
         return {"steps": self.step, "planned_steps": self.budget.planned_steps, "kept_step": kept}
 
 

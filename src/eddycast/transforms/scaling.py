@@ -10,6 +10,7 @@ from eddycast.core.schema import Schema
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 from eddycast.transforms.base import Chain
+from eddycast.transforms.damping import Damping
 from eddycast.transforms.linear import LinearForecast
 from eddycast.transforms.normalization import Logarithm, Normalization, Residual
 
@@ -17,9 +18,15 @@ from eddycast.transforms.normalization import Logarithm, Normalization, Residual
 class Scaling(nn.Module):
     """One transform each for the given `fields`, the `scalars` and the `targets`."""
 
-    def __init__(self, fields: Normalization, scalars: Chain, targets: Chain) -> None:
+    positions: Tensor | None
+    """These further given fields say where each cell lies along the periodic axes."""
+
+    def __init__(
+        self, fields: Normalization, scalars: Chain, targets: Chain, positions: Tensor | None = None
+    ) -> None:
         super().__init__()
         self.fields, self.scalars, self.targets = fields, scalars, targets
+        self.register_buffer("positions", positions)
 
     @classmethod
     def blank(cls, schema: Schema, stored: Mapping[str, Tensor]) -> Self:
@@ -43,15 +50,25 @@ class Scaling(nn.Module):
                 offset=torch.zeros(outputs, *space),
                 carry=each(),
             )
+        damping, prefix = None, "scaling.targets.damping."
+        if (gains := stored.get(f"{prefix}gains")) is not None:
+            cells = Normalization(torch.zeros(outputs, *space), each())
+            bases = [stored[x] for x in sorted(stored) if x.startswith(f"{prefix}basis")]
+            blanks = [torch.zeros(x.shape) for x in (gains, *bases)]
+            damping = Damping(schema.sources, cells, each(), blanks[0], blanks[1:])
         has_residual = "scaling.targets.residual.carry" in stored
         return cls(
             normalization(len(schema.given), *cell),
             Chain(logarithm=Logarithm(torch.zeros(scalars)), normalization=normalization(scalars)),
             Chain(
                 residual=Residual(schema.sources, each(), each()) if has_residual else None,
+                damping=damping,
                 linear=linear,
                 normalization=normalization(outputs, *(space if linear else cell)),
             ),
+            torch.zeros(stored["scaling.positions"].shape)
+            if "scaling.positions" in stored
+            else None,
         )
 
     @property
@@ -59,12 +76,20 @@ class Scaling(nn.Module):
         return getattr(self.targets, "linear", None)
 
     @property
+    def carries(self) -> bool:
+        """Whether any of the start reaches the next state without passing through the network."""
+        return len(self.targets.parts) > 1
+
+    @property
     def unit(self) -> Tensor:
         """What a target of 1 is in physical units."""
         return self.targets.get_buffer("normalization.scale")
 
     def given_fields(self, batch: Batch) -> list[Tensor]:
-        """Return the history and the static fields at unit size, and then any local anomalies."""
+        """Return the history and static fields at unit size, then any anomalies or positions."""
         given = self.fields.encode(Compensated.cat([batch.states, batch.static], 1), batch)
         local = [self.linear.cells.encode(batch.states, batch)] if self.linear else []
-        return [x.value for x in (given, *local)]
+        fields = [x.value for x in (given, *local)]
+        if self.positions is None:
+            return fields
+        return [*fields, self.positions.expand(given.value.shape[0], *self.positions.shape)]

@@ -1,7 +1,7 @@
 """Training from files, with progress, checkpoints and a clean stop."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from eddycast.distributed.world import World
 from eddycast.io.reader import Source, paths_in
 from eddycast.model.stored import StoredModel
 from eddycast.model.surrogate import Surrogate
+from eddycast.training.budget import training_share
 from eddycast.training.checkpoint import Checkpoint
 from eddycast.training.finalize import finished_model
 from eddycast.training.finished import Finished
@@ -95,10 +96,20 @@ def _train(
         log = world.broadcast(lambda: check_log(Path(path)) if path else None)
         with ProgressBar("train", progress) as bar:
             steps = _steps(trainer, bar, log if world.is_leader else None)
+            finish = partial(_calibrated, trainer, bar)
             if files:
-                return _run_with_files(trainer, files, steps)
+                return _run_with_files(trainer, files, steps, finish)
             deque(steps, 0)
-            return finished_model(trainer)
+            return finish()
+
+
+def _calibrated(trainer: Trainer, bar: ProgressBar) -> Surrogate:
+    share = training_share(trainer.options)
+    surrogate = finished_model(
+        trainer, lambda x: bar.update(share + (1 - share) * x, "calibrating")
+    )
+    bar.update(1.0, _detail(trainer.status))
+    return surrogate
 
 
 def _steps(trainer: Trainer, bar: ProgressBar, path: Path | None) -> Iterator[None]:
@@ -110,7 +121,9 @@ def _steps(trainer: Trainer, bar: ProgressBar, path: Path | None) -> Iterator[No
         yield
 
 
-def _run_with_files(trainer: Trainer, files: RunFiles, steps: Iterator[None]) -> Surrogate:
+def _run_with_files(
+    trainer: Trainer, files: RunFiles, steps: Iterator[None], finish: Callable[[], Surrogate]
+) -> Surrogate:
     world = trainer.world
     world.broadcast(partial(files.require_room, trainer))
     with deferred_stop() as received:
@@ -126,7 +139,7 @@ def _run_with_files(trainer: Trainer, files: RunFiles, steps: Iterator[None]) ->
                     raise Stopped(f"stopped; {kept}; carry on with --resume", number)
                 if world.is_leader:
                     files.save_now_and_then(trainer)
-            surrogate = finished_model(trainer)
+            surrogate = finish()
         except Diverged as error:
             kept = world.broadcast(partial(files.keep_unfinished, trainer, diverged=True))
             raise Diverged(f"{error}, and pass --resume; {kept}") from None
@@ -143,7 +156,7 @@ def _run_with_files(trainer: Trainer, files: RunFiles, steps: Iterator[None]) ->
 
 def _show(bar: ProgressBar, trainer: Trainer, status: Status) -> None:
     fraction, elapsed = status.budget.fraction(status.step, status.elapsed), status.elapsed
-    detail = f"step {status.step}  loss {status.loss:.4f}"
+    detail = _detail(status)
     if trainer.predictor:
         share = trainer.options.prior.share
         if status is trainer.status:
@@ -151,6 +164,10 @@ def _show(bar: ProgressBar, trainer: Trainer, status: Status) -> None:
             elapsed += trainer.predictor.status.elapsed
         else:
             fraction, detail = share * fraction, f"prior's {detail}"
-    if status.validation_losses:
-        detail += f"  validation {status.validation_losses[-1][1]:.4f}"
+    fraction = min(0.99, fraction * training_share(trainer.options))
     bar.update(fraction, detail, elapsed * (1 - fraction) / fraction)
+
+
+def _detail(status: Status) -> str:
+    validation = [f"validation {loss:.4f}" for _, loss in status.validation_losses[-1:]]
+    return "  ".join([f"step {status.step}", f"loss {status.loss:.4f}", *validation])
