@@ -4,10 +4,12 @@ import json
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import eddycast as ec
 from eddycast.data.loading import load_windows
+from eddycast.metrics.fair_crps import fair_crps
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
 from eddycast.training.run_files import checkpoint_of
@@ -60,8 +62,19 @@ PLAIN_RECTIFIED = {"method": "rectified", "laws": False, "calibrate": False}
 def trained(name, data, **options):
     path = FOLDER / f"{name}.safetensors"
     if not path.exists() or checkpoint_of(path).exists():
+        began = time.process_time()
         ec.train(data, output=path, resume=True, **options)
+        (FOLDER / f"{name}-seconds.json").write_text(json.dumps(time.process_time() - began))
     return ec.load(path)
+
+
+def spread_and_error(members, truth):
+    """The variance, the squared error of the mean of endless members, and the fair CRPS."""
+    errors = (np.asarray(members, float) - truth).reshape(len(members), -1)
+    errors = errors[:, np.isfinite(errors[0])]
+    variance = errors.var(axis=0, ddof=min(1, len(errors) - 1)).mean()
+    crps = fair_crps(torch.from_numpy(errors), torch.zeros(1, 1)).mean()
+    return variance, np.mean(errors.mean(axis=0) ** 2) - variance / len(errors), float(crps)
 
 
 def trainer(**options):
