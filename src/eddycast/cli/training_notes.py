@@ -6,6 +6,8 @@ from typing import Any
 
 from eddycast.cli.printing import table_lines
 
+FEW_STARTS = 8
+
 
 def training_notes(record: Mapping[str, Any], output: Path) -> Iterator[str]:
     if record["kept_step"] != record["steps"]:
@@ -41,6 +43,8 @@ def _by_lead(record: Mapping[str, Any]) -> Iterator[str]:
     end = ", which is as far as it was tried" if horizon == last else ""
     ahead = f"up to {horizon} steps" if horizon > 1 else "one step"
     yield f"it beats persistence, climatology and past increments {ahead} ahead{end}"
+    if record["by_lead"][0]["starts"] < FEW_STARTS:
+        yield "these starts are few; evaluate on other runs gives surer figures"
 
 
 def _number(value: float | None, style: str) -> str:

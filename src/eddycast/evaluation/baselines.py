@@ -1,5 +1,6 @@
 """The forecasts that need no model, against which an ensemble must earn its cost."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -27,6 +28,8 @@ BASELINES = {
 
 MEMBERS, LEAST_MEMBERS, LEAST_PAST_FRAMES, RECENT_FRAMES = 16, 3, 8, 8
 MOST_TRAJECTORIES = 64
+# A few small frames are a poor sample of a climate. As a rival it has so many values or frames.
+CLIMATE_VALUES, CLIMATE_FRAMES = 2**13, 256
 # Each read costs a millisecond, so small frames are read and kept in blocks.
 BLOCK_BYTES, CACHE_BYTES = 2**15, 2**25
 DAY = 86400.0
@@ -145,7 +148,11 @@ class Baselines:
         if past:
             # Runs that start from an initial condition have not left it at their first frames.
             skipped = 0 if past.stop else self._lead_steps * (match.step + 1)
-            makers["climatology"] = partial(self._climatology, past, len(match.ensemble), skipped)
+            count = len(match.ensemble)
+            if len(only) > 1:  # alone, it gets scores that depend on the number of members
+                ample = CLIMATE_VALUES // math.prod(run.series.frame_shape)
+                count = max(count, min(CLIMATE_FRAMES, ample))
+            makers["climatology"] = partial(self._climatology, past, count, skipped)
             if cycles := _cycles(past, run.times):
                 alike = partial(_same_phase, run.times.absolute[frame], cycles)
                 makers["seasonal"] = lambda: self._frames.members(
