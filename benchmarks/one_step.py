@@ -41,6 +41,7 @@ def seeds():
         model = trained(f"one-step-seed-{seed}", shear_layer("train"), steps=1389, seed=seed)
         calibrated = ec.evaluate(model.sample(test, precision="auto"), test, details=False)["mean"]
         model.model.spread.fill_(1)
+        model.model.perturbation = 0.0
         plain = ec.evaluate(model.sample(test, precision="auto"), test, details=False)["mean"]
         rows.append([seed, *(f"{calibrated[key]:.3f} ({plain[key]:.3f})" for key in FOUR)])
     print_table(["Seed", *(f"`{key}`" for key in FOUR)], rows)
