@@ -25,20 +25,21 @@ SCENARIOS = {
 """Each has its name in APEBench, its settings, and the best published score."""
 
 # APEBench's networks have about 30,000 parameters in 1D, and 60,000 in 2D.
-SMALL = {"widths": (24, 24), "heads": 2, "embedding": 8}
-SMALL_2D = SMALL | {"widths": (16, 24)}
+SMALL, SMALL_2D = {"widths": (24, 32)}, {"widths": (32, 40)}
 ROWS = {
-    "ks-1d": {"steps": 2000},
+    "ks-1d": {"steps": 1500},
     "ks-2d": {"steps": 1500},
-    "kdv": {"steps": 2000},
-    "ks-1d:small": {"steps": 2000, "network": SMALL},
-    "ks-2d:small": {"steps": 1500, "network": SMALL_2D},
-    "kdv:small": {"steps": 2000, "network": SMALL},
-    "ks-3d": {"steps": 140},
+    "kdv": {"steps": 1500},
+    "ks-1d:small": {"steps": 1000, "network": SMALL},
+    "ks-2d:small": {"steps": 1000, "network": SMALL_2D},
+    "kdv:small": {"steps": 1000, "network": SMALL},
+    "ks-3d": {"steps": 300},
     "kolmogorov": {"steps": 300},
 }
 STEPS, MEMBERS, LEADS = 100, 16, (1, 10, 100)
 SPREAD_ROWS, SEEDS = ("ks-1d", "ks-2d"), 3
+# Rare large errors make the spread-skill of 30 runs rough, so it is also taken on further ones.
+FRESH = {"test_seed": 3, "num_test_samples": 60}
 
 
 def data(python, name, part, **changes):
@@ -81,20 +82,23 @@ def measure(model, test, members):
     return scores | {"leads": means["leads"].tolist()}
 
 
-def result(python, row, seed, starts):
+def result(python, row, seed, starts, part="test"):
     def compute():
         name, model = model_of(python, row, seed)
-        test = data(python, row.partition(":")[0], "test").isel(sample=slice(starts))
-        # The further seeds serve only the spread, for which fewer members do.
-        found = measure(model, test, 4 if seed else MEMBERS) | {
-            "starts": test.sizes["sample"],
+        changes = {} if part == "test" else FRESH
+        runs = data(python, row.partition(":")[0], part, **changes).isel(sample=slice(starts))
+        # The further seeds and runs serve only the spread, for which fewer members do.
+        found = measure(model, runs, 4 if seed or changes else MEMBERS) | {
+            "starts": runs.sizes["sample"],
             "parameters": sum(weight.numel() for weight in model.model.parameters()),
             "minutes": json.loads((FOLDER / f"{name}-seconds.json").read_text()) / 60,
         }
-        model.model.perturbation = 0.0
-        return found | {"plain": measure(model, test, 2 if row in SPREAD_ROWS else 1)}
+        if changes:
+            return found
+        model.model.perturbation, model.model.temperature = 0.0, 1.0
+        return found | {"plain": measure(model, runs, 2 if row in SPREAD_ROWS else 1)}
 
-    return remembered(f"ape-{row.replace(':', '-')}-{seed}-scores", compute)
+    return remembered(f"ape-{row.replace(':', '-')}-{seed}-{part}", compute)
 
 
 def main():
@@ -115,13 +119,16 @@ def main():
         if row in SPREAD_ROWS:
             own = np.mean([run["leads"] for run in runs], axis=0)
             plain = np.mean([run["plain"]["leads"] for run in runs], axis=0)
-            for lead, a, b in zip(LEADS, own, plain, strict=True):
-                ratios = (float(np.sqrt(x[0] / x[1])) for x in (a, b))
-                spreads.append([row, lead, *ratios, f"{a[2]:.2g}", f"{b[2]:.2g}"])
+            others = [result(asked.python, row, seed, None, "fresh") for seed in seeds]
+            fresh = np.mean([run["leads"] for run in others], axis=0)
+            for lead, a, b, c in zip(LEADS, own, plain, fresh, strict=True):
+                ratios = (float(np.sqrt(x[0] / x[1])) for x in (a, c, b))
+                spreads.append([row, lead, *ratios, f"{a[2]:.3g}", f"{b[2]:.3g}"])
     print(machine())
     header = ["Row", "Parameters", "CPU minutes", "Starts", "Best published", "Mean of 16", "Ratio"]
     print_table([*header, "One member", "Unperturbed"], errors)
-    print_table(["Row", "Step", "Spread-skill", "Unperturbed", "CRPS", "Unperturbed"], spreads)
+    header = ["Row", "Step", "Spread-skill", "On 60 more runs", "Unperturbed", "CRPS"]
+    print_table([*header, "Unperturbed"], spreads)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def print_table(header, rows):
         print("|", " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in row), "|")
 
 
-PLAIN_RECTIFIED = {"method": "rectified", "laws": False, "calibrate": False}
+PLAIN_RECTIFIED = {"method": "rectified", "network": "uvit", "laws": False, "calibrate": False}
 
 
 def trained(name, data, **options):
@@ -65,7 +65,7 @@ def trained(name, data, **options):
         began = time.process_time()
         ec.train(data, output=path, resume=True, **options)
         (FOLDER / f"{name}-seconds.json").write_text(json.dumps(time.process_time() - began))
-    return ec.load(path)
+    return ec.load(path, network=options["network"] if callable(options.get("network")) else None)
 
 
 def spread_and_error(members, truth):
@@ -86,7 +86,7 @@ def trainer(**options):
     return run
 
 
-def seconds(work):
-    began = time.perf_counter()
+def seconds(work, clock=time.perf_counter):
+    began = clock()
     work()
-    return time.perf_counter() - began
+    return clock() - began

@@ -25,7 +25,7 @@ LEADS = (1, 10, 100)
 def with_and_without(model, measure):
     """The second measure is of the same model with no perturbation."""
     size, found = model.model.perturbation, measure()
-    model.model.perturbation = 0.0
+    model.model.perturbation, model.model.temperature = 0.0, 1.0
     return {"size": size, "scores": found, "plain": measure() if size else found}
 
 

@@ -7,7 +7,7 @@ import eddycast as ec
 
 slow = pytest.mark.slow
 TINY = {
-    "network": {"widths": (8, 24), "heads": 2, "embedding": 24},
+    "network": {"widths": (8, 24), "blocks": 1, "heads": 2, "embedding": 24},
     "batch_size": 4,
     "precision": "float32",  # the same on every processor, and faster at this size
 }

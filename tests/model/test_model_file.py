@@ -68,7 +68,7 @@ def with_header(source, target, change):
         (lambda header: header.update(format_version=99), "format version is 99; upgrade"),
         (lambda header: header.pop("schema"), "damaged"),
         (
-            lambda header: header["options"]["network"].update(widths=[2048] * 8, blocks=16),
+            lambda header: header["options"]["network"].update(widths=[2048] * 2, encoder=[16] * 2),
             "damaged",
         ),
     ],
@@ -117,6 +117,15 @@ def test_files_of_format_version_4_still_give_their_samples():
     """This model has a mask, a small signal on a large offset, and a field that never changes."""
     model = ec.load(STORED / "model-v4.safetensors")
     assert_as_stored(model.sample(STORED / "data-v4.nc", members=2, rollout=2), 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*was trained on")
+def test_files_of_format_version_5_still_give_their_samples():
+    """The first UNet has tiles and a growing perturbation, and the second weights for each cell."""
+    model = ec.load(STORED / "model-v5.safetensors")
+    assert_as_stored(model.sample(STORED / "data-v5.nc", start=0, members=2, rollout=3), 5)
+    model = ec.load(STORED / "model-v5-3d.safetensors")
+    assert_as_stored(model.sample(trajectory(10, (3, 4, 5)), start=0, members=2), 5, "-3d")
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -155,7 +155,7 @@ def test_a_network_with_batch_norm_and_frozen_and_unused_weights(tmp_path, signa
 def test_a_model_says_what_it_is():
     text = repr(quick(trajectory()))
     assert text.startswith(
-        "<eddycast one-step model: u -> u on y 6 × x 8, 1 stored step ahead; uvit"
+        "<eddycast one-step model: u -> u on y 6 × x 8, 1 stored step ahead; unet"
     )
     assert text.endswith("trained for 2 steps>")
 

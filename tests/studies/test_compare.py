@@ -33,7 +33,7 @@ budget.steps = 4
 [train]
 batch_size = 4
 precision = "float32"
-network = {widths = [8, 24], heads = 2, embedding = 24}
+network = {widths = [8, 24], blocks = 1, heads = 2, embedding = 24}
 """
 
 

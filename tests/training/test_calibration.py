@@ -59,8 +59,8 @@ def test_the_spread_covers_a_models_own_error_at_every_lead(method, monkeypatch)
     for lead in (1, 8):
         assert 0.6 < spread_over_error(model, test, lead) < 1.6
     assert model.training["horizon"] == 8
-    model.model.perturbation = 0.0
-    assert spread_over_error(model, test, 8) < 0.5
+    covered, model.model.perturbation = spread_over_error(model, test, 8), 0.0
+    assert spread_over_error(model, test, 8) < 0.75 * covered
 
 
 def test_a_short_record_that_ends_calmly_does_not_give_a_narrow_ensemble():

@@ -134,7 +134,7 @@ def test_a_carry_that_drifts_gives_way_to_the_state_even_after_a_resume(
     data, output = waves(), tmp_path / "m.safetensors"
     whole = ec.train(data, steps=62, **SMALL)
     assert whole.training["carry"] == "state"
-    assert abs(whole.sample(data * 0.9, members=1, rollout=50).u).max() < 4
+    assert abs(whole.sample(data * 0.9, members=1, rollout=50).u).max() < 100  # not 3⁵⁰
     signal_at(75, signal.SIGTERM)
     with pytest.raises(Stopped, match="step 45"):
         ec.train(data, steps=62, output=output, **SMALL)

@@ -9,8 +9,6 @@ import numpy as np
 from eddycast.evaluation.intervals import Dependence
 from eddycast.evaluation.scores import CaseScores
 
-# An ensemble beats a baseline below this ratio, and loses to it above the second.
-BEATS, LOSES = 0.98, 1.1
 # A baseline within this factor of the noise floor cannot be beaten.
 AT_FLOOR = 1.05
 # The true ratio lies below `low`, and above `high`, with these chances.

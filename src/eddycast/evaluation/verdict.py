@@ -15,8 +15,9 @@ from eddycast.evaluation.leads import Lead, Leads
 from eddycast.evaluation.long_time.results import LongTime
 from eddycast.evaluation.permutation import TOLERANCES, Effect
 from eddycast.evaluation.physics import GROSS, breach
-from eddycast.evaluation.skill import BEATS, LOSES, Skill
+from eddycast.evaluation.skill import Skill
 from eddycast.io.timeline import Timeline
+from eddycast.metrics.fair_crps import BEATS, LOSES
 
 Grade = Literal["good", "caution", "bad", "unknown"]
 GRADES: dict[Grade, str] = {

@@ -47,7 +47,8 @@ def draw_parts(
     mask = copy.deepcopy(model.mask).cpu()
 
     def read(runs: range) -> tuple[range, Batch]:
-        return runs, dataset.batch(starts.picks(*np.divmod(np.array(runs), members)))
+        picks = starts.picks(*np.divmod(np.array(runs), members))
+        return runs, replace(dataset.batch(picks), starts=picks)
 
     @torch.no_grad()
     def roll_out(runs: range, batch: Batch) -> Iterator[Part]:

@@ -1,5 +1,6 @@
 """A generator that draws a member in one network call, trained on proper scores."""
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -41,7 +42,8 @@ class OneStep(Method):
         return condition.masked(mean + departure), condition.masked(mean)
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        both, truth = condition.map(lambda x: torch.cat([x, x])), condition.masked(target)
+        rows, truth = np.arange(len(target)), condition.masked(target)
+        both = condition.map(lambda x: torch.cat([x, x])).with_copies(np.tile(rows, 2))
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
         members, means = self.generate(net, noise, both)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
@@ -57,7 +59,12 @@ class OneStep(Method):
         loss = loss + condition.average(fair_crps(pair, truth[None]))
         if self.spectral_weight:
             # By shell alone, the generator would put its energy into streaks of one direction.
-            for energies in band_energies(torch.cat([pair.flatten(0, 1), truth])):
+            fields = torch.cat([pair, truth[None]])
+            spectra: tuple[Tensor, ...] = band_energies(fields.flatten(0, 1))
+            if condition.carried is not None:
+                # A change with the right spectrum can still drain a rollout's smallest scales.
+                spectra = spectra[0], *band_energies((fields + condition.carried).flatten(0, 1))
+            for energies in spectra:
                 logs = (energies + LEAST_ENERGY).log().unflatten(0, (3, -1))
                 loss = loss + self.spectral_weight * fair_crps(logs[:2], logs[2:]).mean()
         return loss

@@ -8,6 +8,9 @@ from eddycast.metrics.base import Ensemble, in_order, pointwise
 # Up to so many members on one side, taking every difference is quicker than sorting.
 FEW = 4
 
+# An ensemble beats a baseline below this ratio of their CRPS, and loses to it above the second.
+BEATS, LOSES = 0.98, 1.1
+
 
 def fair_crps(members: Tensor, outcomes: Tensor) -> Tensor:
     """Return E|X - Y| - E|X - X'| / 2 at each cell, for two distinct members and an outcome Y.

@@ -72,9 +72,16 @@ def _from_version_3(header: Header, tensors: Tensors) -> None:
     tensors["scaling.scalars.logarithm.taken"] = stored["scalar_log"] > 0
 
 
+def _from_version_4(header: Header, tensors: Tensors) -> None:
+    """A perturbation kept one size through a rollout, and the noise was never scaled down."""
+    header.setdefault("perturbation", 0.0)
+    header |= {"growth": [0.0, 1], "temperature": 1.0}
+
+
 MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {
     1: _from_version_1,
     2: _from_version_2,
     3: _from_version_3,
+    4: _from_version_4,
 }
 """Each changes a file of its version, in place, into one of the next."""

@@ -1,5 +1,6 @@
 """The model: a method, its network and its transforms, as one differentiable step."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,12 +17,13 @@ from eddycast.model.options import ModelOptions
 from eddycast.networks import Sizes
 from eddycast.networks.perturbation import perturbed, perturbed_layers
 from eddycast.networks.positions import rolled
+from eddycast.networks.tiles import Tiling
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
-from eddycast.ops.condition import Condition
+from eddycast.ops.condition import Condition, Network
 from eddycast.ops.device import full_float32, use_channels_last
-from eddycast.ops.noise import Randomness, normal
-from eddycast.transforms.base import Chain, pick
+from eddycast.ops.noise import Randomness, normal, whole_batch
+from eddycast.transforms.base import Chain, divided, pick
 from eddycast.transforms.constraints import Balances, DivergenceFree, Mask, PixelRange
 from eddycast.transforms.scaling import Scaling
 
@@ -63,9 +65,14 @@ class Model(nn.Module):
         grid = layout.shape, tuple(axis.periodic for axis in layout.axes), len(schema.scalars)
         first = method.frozen_predictor()
         sizes = Sizes(outputs, given, *grid)
-        self.network = options.network.build(
-            Sizes(method.outputs * outputs, given + (outputs if first else 0), *grid)
-        )
+        noise = outputs if method.draws_members and given else 0
+        own = Sizes(method.outputs * outputs, given + (outputs if first else 0), *grid, noise)
+        tile = Tiling.tile_shape(layout.shape, options.network.tile)
+        self.tiling = tiling = None if tile == layout.shape else Tiling(layout.axes, tile)
+        if tiling:
+            given = own.condition_channels + tiling.channels
+            own = own._replace(condition_channels=given, shape=tile, periodic=tiling.periodic)
+        self.network = options.network.build(own)
         self.predictor = first.build(sizes).requires_grad_(False) if first else None
         """A frozen network, whose prediction joins the condition."""
         self.mask = Mask(schema, mask)
@@ -78,6 +85,10 @@ class Model(nn.Module):
         self.register_buffer("spread", torch.ones(outputs, *[1] * len(layout.axes)))
         self.perturbation = 0.0
         """Each member's gains on its layers' inputs have this standard deviation, around 1."""
+        self.growth = 0.0, 1
+        """In a rollout that grows as this power of the step's number, up to this step."""
+        self.temperature = 1.0
+        """The noise that a member starts from is scaled by this."""
         self.dtype = torch.float32
         """The precision of the networks' products. Weights and transforms stay in float32."""
         self.eval()
@@ -116,10 +127,15 @@ class Model(nn.Module):
         )
         draw = partial(noise, self._shape(batch))
         sampler = sampler or SAMPLERS.get(method.sampler or "")
-        net, condition = partial(self._call, self.network), self._condition(batch)
+        net: Network = partial(self._call, self.network)
+        condition = self._condition(batch)
+        net = self.tiling.over_frame(net) if self.tiling else net
         if perturbation is not None:
             condition = replace(condition, gains=1 + self.perturbation * perturbation)
-        drawn = method.sample(net, draw(), condition, sampler, steps or method.sampler_steps, draw)
+        elif batch.starts is not None:
+            condition = condition.with_copies(batch.starts)
+        first = self.temperature * draw()
+        drawn = method.sample(net, first, condition, sampler, steps or method.sampler_steps, draw)
         mean = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
         state = self.decode(drawn.x + (self.spread - 1) * (drawn.x - mean), batch)
         calls = drawn.member_calls + (self.predictor is not None)
@@ -137,8 +153,9 @@ class Model(nn.Module):
         Each member keeps one perturbation throughout, since a model's own error is systematic.
         """
         noise = noise or partial(torch.randn, device=self.device)
-        perturbation = self._draw_perturbation(batch, noise)
-        while True:
+        own, (power, longest) = self._draw_perturbation(batch, noise), self.growth
+        for lead in itertools.count(1):
+            perturbation = None if own is None else own * min(lead, longest) ** power
             prediction = self.step(batch, noise, sampler, steps, perturbation)
             yield prediction
             if batch.steps == 1:
@@ -167,10 +184,25 @@ class Model(nn.Module):
         if self.layout.divergence_free and method.draws_members:
             condition = replace(condition, constraint=partial(self._projected, batch))
         target = self.scaling.targets.encode(batch.target, batch).value
-        net = partial(self._call, self.network)
+        net: Network = partial(self._call, self.network)
+        if self.tiling:
+            tile = self.tiling.tiles[whole_batch(rng).integers(len(self.tiling.tiles))]
+            target = self.tiling.crop(target, tile)
+            condition = self.tiling.cropped(condition, tile, target)
+            return method.loss(net, target, condition, rng)
         if self.scaling.positions is not None and self.network.training:
-            return method.loss(rolled(net, self.layout.axes, rng), target, condition, rng)
+            net = rolled(net, self.layout.axes, rng)
+        if method.draws_members and condition.mask is None:
+            condition = replace(condition, carried=self._carried(target, batch))
         return method.loss(net, target, condition, rng)
+
+    def _carried(self, like: Tensor, batch: Batch) -> Tensor | None:
+        """Return the damped start in the targets' units, on a grid whose spectrum has no leaks."""
+        axes, parts = self.layout.axes, self.scaling.targets.parts
+        if "damping" not in parts or not all(axis.periodic for axis in axes):
+            return None
+        start = self.decode(torch.zeros_like(like), batch, False)
+        return divided(start.from_corner().value, self.scaling.unit)
 
     def _advanced(self, batch: Batch, prediction: Prediction) -> Batch:
         channels = self.schema.channels(self.schema.inputs.names)

@@ -10,6 +10,9 @@ from eddycast.core.options import Options, chosen_from, name_in
 from eddycast.methods import METHODS, Method
 from eddycast.networks import NETWORKS, Architecture
 
+UVIT_ONLY = set(NETWORKS["uvit"].model_fields) - set(NETWORKS["unet"].model_fields)
+"""One of these settings chooses the UViT, where no network is named."""
+
 
 def method_name(options: Mapping[str, Any]) -> str:
     """Return the method that these unparsed options ask for."""
@@ -31,6 +34,8 @@ class ModelOptions(Options):
     def _network_of_the_method(cls, network: Any, info: ValidationInfo) -> Any:
         network = {"name": "custom", "builder": network} if callable(network) else network
         method = info.data.get("method")
+        if isinstance(network, Mapping) and UVIT_ONLY & set(network):
+            network = {"name": getattr(method, "network", None) or "uvit", **network}
         if method is None or method.network is None:
             return network
         if name_in(network) not in (None, method.network):

@@ -26,6 +26,8 @@ class StoredModel:
     statistics: TrainingStatistics
     tensors: dict[str, Tensor]
     perturbation: float
+    growth: tuple[float, int]
+    temperature: float
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
@@ -33,8 +35,12 @@ class StoredModel:
         with as_damage(path, "model"):
             options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["schema"])
             statistics = TrainingStatistics.taken_from(tensors)
-            record, perturbation = dict(header["training"]), float(header.get("perturbation", 0))
-            return cls(path, options, schema, record, statistics, tensors, perturbation)
+            record, (power, longest) = dict(header["training"]), header["growth"]
+            size, growth = float(header["perturbation"]), (float(power), int(longest))
+            temperature = float(header["temperature"])
+            return cls(
+                path, options, schema, record, statistics, tensors, size, growth, temperature
+            )
 
     def build(self, network: Builder | None) -> Model:
         """Build the model. `network` is the user's function, if the model was trained with one."""
@@ -66,5 +72,6 @@ class StoredModel:
         shape = len(self.schema.outputs.fields), *self.schema.outputs.shape
         mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
         model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
-        model.perturbation = self.perturbation
+        model.perturbation, model.growth = self.perturbation, self.growth
+        model.temperature = self.temperature
         return model

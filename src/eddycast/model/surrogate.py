@@ -52,6 +52,8 @@ class Surrogate:
             "options": self.model.options.model_dump(),
             "schema": self.model.schema.model_dump(),
             "perturbation": self.model.perturbation,
+            "growth": self.model.growth,
+            "temperature": self.model.temperature,
             "training": self.training,
         }
         write_tensors(path, "model", header, self.model.state_dict() | self.statistics.tensors())

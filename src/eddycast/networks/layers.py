@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from eddycast.networks.padding import CONVOLUTIONS, Convolution, pad_to_even
+from eddycast.networks.shuffle import depth_to_space
 from eddycast.ops.condition import per_sample
 
 Layer = TypeVar("Layer", bound=nn.Module)
@@ -156,10 +157,4 @@ class Upsample(nn.Module):
         )
 
     def forward(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        rank = len(shape)
-        blocks = self.conv(x).movedim(1, -1).unflatten(-1, (*[2] * rank, -1))
-        interleaved = [dim for axis in range(1, rank + 1) for dim in (axis, axis + rank)]
-        fine = blocks.permute(0, *interleaved, -1).reshape(
-            x.shape[0], *(2 * n for n in x.shape[2:]), -1
-        )
-        return fine[(slice(None), *map(slice, shape))].movedim(-1, 1)
+        return depth_to_space(self.conv(x).movedim(1, -1), shape).movedim(-1, 1)

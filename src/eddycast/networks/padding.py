@@ -20,7 +20,7 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 class _Wrap(torch.autograd.Function):
-    """It pads each side of `dims` circularly by one cell, after a SiLU if `activate`.
+    """It is `wrap` in one pass.
 
     torch's own circular padding drops the channels-last format, and its gradient fills and adds a
     whole tensor for every edge. This passes over the interior once each way.
@@ -59,6 +59,16 @@ def _interior(padded: Tensor, dims: tuple[int, ...]) -> Tensor:
     return padded
 
 
+def wrap(x: Tensor, dims: tuple[int, ...], activate: bool = False) -> Tensor:
+    """Pad each side of `dims` circularly by one cell, after a SiLU if `activate`."""
+    if dims and not torch.compiler.is_exporting():
+        return _Wrap.apply(x, dims, activate)
+    x = functional.silu(x) if activate else x
+    for dim in dims:
+        x = torch.cat([x.narrow(dim, x.shape[dim] - 1, 1), x, x.narrow(dim, 0, 1)], dim)
+    return x
+
+
 class Convolution(nn.Module):
     """This convolution is three cells wide, and keeps the grid's size."""
 
@@ -72,12 +82,7 @@ class Convolution(nn.Module):
 
     def forward(self, x: Tensor, activate: bool = False) -> Tensor:
         """With `activate`, convolve SiLU(x)."""
-        if self.wrapped and not torch.compiler.is_exporting():
-            x = _Wrap.apply(x, self.wrapped, activate)
-        else:
-            x = functional.silu(x) if activate else x
-            for dim in self.wrapped:
-                x = torch.cat([x.narrow(dim, x.shape[dim] - 1, 1), x, x.narrow(dim, 0, 1)], dim)
+        x = wrap(x, self.wrapped, activate)
         if x.ndim == 5 and x.shape[2] == 2:
             # When oneDNN pads a depth of two itself, its bfloat16 weight gradient holds garbage.
             x, conv = channels_last(functional.pad(x, (0, 0, 0, 0, 1, 1))), self.conv

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from eddycast.core.layout import Axis
 from eddycast.ops.condition import Condition, Network
-from eddycast.ops.noise import Randomness, Share
+from eddycast.ops.noise import Randomness, whole_batch
 
 
 def periodic_positions(axes: Sequence[Axis]) -> Tensor | None:
@@ -25,9 +25,8 @@ def periodic_positions(axes: Sequence[Axis]) -> Tensor | None:
 
 def rolled(net: Network, axes: Sequence[Axis], rng: Randomness) -> Network:
     """Return the network that rolls its inputs by one random shift, and its output back."""
-    generator = rng.rng if isinstance(rng, Share) else rng
     dims = [2 + place for place, axis in enumerate(axes) if axis.periodic]
-    shifts = [int(generator.integers(axes[dim - 2].size)) for dim in dims]
+    shifts = [int(whole_batch(rng).integers(axes[dim - 2].size)) for dim in dims]
 
     def call(x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
         assert condition.fields is not None

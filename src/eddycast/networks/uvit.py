@@ -118,7 +118,7 @@ class Level(nn.Module):
 class UViT(nn.Module):
     def __init__(self, options: UViTOptions, sizes: Sizes) -> None:
         super().__init__()
-        channels, condition_channels, shape, periodic, scalars = sizes
+        channels, condition_channels, shape, periodic, scalars, _ = sizes
         inputs, width = channels + condition_channels, options.stem
         self.embed = TimeEmbedding(options.embedding, scalars)
         joined = (options.widths[0] if options.gencfd else width) if width else channels

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,8 @@ class Batch:
     """`(batch, step, scalar)`: each step's lead time if that varies, and then the parameters."""
     targets: Compensated | None = None
     """`(batch, step, output, *space)`: what the steps should give, where that is known."""
+    starts: np.ndarray | None = None
+    """`(batch,)`: rows with the same number here are the same, and may share a network's work."""
 
     def __len__(self) -> int:
         return self.history.value.shape[0]
@@ -43,11 +46,14 @@ class Batch:
         return self.targets.map(lambda x: x[:, 0])
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
-        parts = {name: part.map(function) for name, part in vars(self).items() if part is not None}
-        return replace(self, **parts)
+        parts = {
+            name: x.map(function) for name, x in vars(self).items() if isinstance(x, Compensated)
+        }
+        return replace(self, starts=None, **parts)
 
     def rows(self, start: int, stop: int) -> Self:
-        return self.map(lambda x: x[start:stop])
+        starts = None if self.starts is None else self.starts[start:stop]
+        return replace(self.map(lambda x: x[start:stop]), starts=starts)
 
     def first(self, steps: int) -> Self:
         """Return the batch with only so many of its steps."""
@@ -56,7 +62,7 @@ class Batch:
 
     def to(self, device: torch.device) -> Self:
         """Copy it to the `device`, without waiting for that."""
-        return self.map(lambda x: upload(x, device))
+        return replace(self.map(lambda x: upload(x, device)), starts=self.starts)
 
     def advanced(self, latest: Compensated) -> Self:
         """Return the batch one step later, given its new inputs `(batch, input, *space)`."""
@@ -66,4 +72,5 @@ class Batch:
             history=Compensated.cat(frames, 1),
             scalars=self.scalars.map(lambda x: x[:, 1:]),
             targets=self.targets and self.targets.map(lambda x: x[:, 1:]),
+            starts=None,
         )

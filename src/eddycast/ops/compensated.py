@@ -59,6 +59,10 @@ class Compensated:
             return type(self)(value)
         return type(self)(value, self.remainder.where(value == self.value, 0.0))
 
+    def from_corner(self) -> "Compensated":
+        """Return fields `(batch, channel, *space)` less their first cell, so that none is large."""
+        return self - self.map(lambda x: x[(slice(None),) * 2 + (slice(1),) * (x.ndim - 2)])
+
     def numpy(self) -> np.ndarray:
         """Copy the values to the host, in float64 if they have a remainder."""
         value = self.value.detach().cpu().numpy()

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 from torch import Tensor
+
+from eddycast.ops.device import upload
 
 
 @dataclass(frozen=True)
@@ -21,15 +24,26 @@ class Condition:
     """These perturb the network for each member, as `(batch, channel of its layers)`."""
     constraint: Callable[[Tensor], Tensor] | None = None
     """It constrains members as sampling will. Their count is a whole multiple of the batch."""
+    carried: Tensor | None = None
+    """A target plus this is the whole state, but for a constant. It is there for its spectrum."""
+    copies: tuple[Tensor, Tensor] | None = None
+    """Where rows repeat: the distinct rows, and for each row the place of its like among those."""
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         """Apply a function to each tensor that has a batch axis."""
-        parts = self.fields, self.scalars, self.gains
-        fields, scalars, gains = (None if x is None else function(x) for x in parts)
-        mask = self.mask
-        if mask is not None and fields is not None and mask.ndim == fields.ndim:
-            mask = function(mask)
-        return replace(self, fields=fields, mask=mask, scalars=scalars, gains=gains)
+        names = ["fields", "scalars", "gains", "carried"]
+        if self.mask is not None and self.fields is not None and self.mask.ndim == self.fields.ndim:
+            names.append("mask")
+        parts = {x: function(getattr(self, x)) for x in names if getattr(self, x) is not None}
+        return replace(self, copies=None, **parts)
+
+    def with_copies(self, labels: np.ndarray) -> Self:
+        """Note that rows with the same label are the same, so that a network may share work."""
+        _, distinct, places = np.unique(labels, return_index=True, return_inverse=True)
+        if self.fields is None or len(distinct) == len(labels):
+            return self
+        device = self.fields.device
+        return replace(self, copies=(upload(distinct, device), upload(places, device)))
 
     def __getitem__(self, members: Tensor) -> Self:
         return self.map(lambda x: x[members])

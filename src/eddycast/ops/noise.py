@@ -55,6 +55,11 @@ class Share:
 Randomness = np.random.Generator | Share
 
 
+def whole_batch(rng: Randomness) -> np.random.Generator:
+    """Return the generator for a draw that all rows of a batch have in common."""
+    return rng.rng if isinstance(rng, Share) else rng
+
+
 def keyed_rng(seed: int, stream: Stream, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *key)))
 

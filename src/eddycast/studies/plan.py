@@ -22,6 +22,8 @@ from eddycast.training.options import TrainOptions
 MAX_ENSEMBLES = 10_000
 SWEPT = ("steps", "minutes", "pairs")
 # Where the options that a study keeps for itself are set.
+UNETS = "unet", "uvit"
+"""Settings of a network that is not named are for these."""
 STUDY_WIDE = {"seed": "seeds"} | {name: name for name in HARDWARE}
 NOT_IN_TRAIN = STUDY_WIDE | {"steps": "[budget]", "minutes": "[budget]", "method": "methods"}
 NOT_IN_METHODS = STUDY_WIDE | dict.fromkeys(
@@ -89,7 +91,12 @@ def _train_options(
 ) -> TrainOptions:
     shared = study.train | study.model_dump(include=HARDWARE)
     network = look_up(METHODS, method, "method").network or name_in(changes.get("network"))
-    if network not in (None, name_in(shared.get("network")) or next(iter(NETWORKS))):
+    settings = shared.get("network") or {}
+    named = name_in(settings)
+    owners = (
+        [named] if named else [x for x in UNETS if set(settings) <= set(NETWORKS[x].model_fields)]
+    )
+    if network not in (None, *(owners or UNETS)):
         shared.pop("network", None)  # they are the settings of another architecture
     if not has_budget:
         shared |= study.budget.model_dump(include={"steps", "minutes"})

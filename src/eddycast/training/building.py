@@ -12,9 +12,11 @@ from eddycast.distributed.world import World
 from eddycast.model.model import Model
 from eddycast.model.options import ModelOptions
 from eddycast.model.stored import StoredModel
+from eddycast.networks.base import Problem
 from eddycast.ops.device import pick_dtype
+from eddycast.ops.memory import room_on
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
-from eddycast.training.normalization import damp, fit_scaling, sample_of
+from eddycast.training.normalization import changes_little, damp, fit_scaling, sample_of
 from eddycast.training.options import TrainOptions
 from eddycast.training.transfer import KEEPS_MODEL, scaling_from
 from eddycast.transforms.constraints import Balances
@@ -23,6 +25,24 @@ from eddycast.transforms.constraints import Balances
 COPIES_OF_WEIGHTS = 11
 # No network trains on less.
 LEAST_BYTES_A_CELL = 128
+
+
+def with_fitted_network(
+    options: TrainOptions, windows: TrainingWindows, world: World
+) -> TrainOptions:
+    """Return the `options`, with the network's open settings chosen for these `windows`."""
+    layout, rolls_out = windows.layout, windows.reach.max() > 1
+    is_uniform = any(symmetry.kind == "shift" for symmetry in layout.symmetries)
+    # Rolled grids come with their positions as given fields.
+    is_rolled = rolls_out and all(axis.periodic for axis in layout.axes)
+    problem = Problem(
+        layout.shape,
+        len(layout.fields),
+        is_local=bool(rolls_out or not windows.schema.lead.steps or changes_little(windows)),
+        has_places=not (is_uniform or is_rolled),
+        room=-world.all_reduce_max(-room_on(world.device)),
+    )
+    return options.model_copy(update={"network": options.network.fitted(problem)})
 
 
 def new_model(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,17 @@ from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
 from eddycast.model.model import Model
 from eddycast.training.budget import CALIBRATION_SHARE
-from eddycast.training.perturbation import FIRST_GUESS, LARGEST_SIZE, PRIOR_SIZE, TRIALS, fit_size
+from eddycast.training.growth import Dispersion, GrowthFit, allowance
+from eddycast.training.perturbation import (
+    CLOSE,
+    FIRST_GUESS,
+    FLAT,
+    LARGEST_SIZE,
+    LEAST_GAIN,
+    PRIOR_SIZE,
+    TRIALS,
+    fit_size,
+)
 from eddycast.training.rollouts import LONGEST, LeadScores, Rollouts
 from eddycast.training.spread import FACTORS, MEMBERS, Trial
 from eddycast.training.summary import summary
@@ -22,6 +32,10 @@ LEAST_CALLS, LEAST_CELLS = 512, 2**21
 PASSES, MOST_MEMBERS = 7, 16
 # Under this spread over the error, the spectrum no longer holds the factors back.
 NARROW = 0.85
+# Over this spread over the error, the noise of the first step may be scaled down.
+WIDE = 1.2
+# A few rollouts give the CRPS only to this factor, and less is no reason to stay narrow.
+ROUGH = 1.08
 # Noise falls behind if its spread-skill over all leads is under this share of that at the first.
 FALLS_BEHIND = 0.75
 # This size changes nothing, but has members draw the same noise as any other.
@@ -58,42 +72,58 @@ class Calibration:
         rollouts = self._plan(self._calls * (FIRST_STEP_SHARE if refits else 1) / PASSES, 1)
         if rollouts.calls * PASSES > 2 * self._calls and not self._is_small():
             return {"calibration": "prior"}
-        self._perturb(rollouts, FIRST_GUESS, aim)
+        self._perturb(rollouts, aim)
         scores = self._widen(rollouts, aim)
         if refits:
             rollouts = self._plan((self._calls - self._done) / (TRIALS + 1), LONGEST)
-            scores = self._follow(rollouts)
+            scores = self._follow(rollouts, scores)
         elif has_rollouts:
             rollouts = self._plan(max(self._calls - self._done, rollouts.calls), LONGEST)
             scores = self._scores(rollouts)
         return summary(scores, rollouts.baselines(self.training), model.layout.names)
 
-    def _perturb(
-        self, rollouts: Rollouts, guess: float, aim: float, plain: LeadScores | None = None
-    ) -> LeadScores:
+    def _perturb(self, rollouts: Rollouts, aim: float) -> None:
         def scores_at(size: float) -> LeadScores:
             self.model.perturbation = size or NO_SIZE
-            return self._scores(rollouts) if size or plain is None else plain
+            return self._scores(rollouts)
 
-        self.model.perturbation, scores = fit_size(scores_at, guess, LARGEST_SIZE, aim)
-        return scores
+        self.model.perturbation = fit_size(scores_at, FIRST_GUESS, LARGEST_SIZE, aim)[0]
 
-    def _follow(self, rollouts: Rollouts) -> LeadScores:
-        """Fit the perturbation to whole rollouts, and let it stand in for noise that falls behind.
+    def _follow(self, rollouts: Rollouts, single: LeadScores) -> LeadScores:
+        """Fit the perturbation to whole rollouts, and keep it only where their CRPS agrees.
 
-        Noise that covers a systematic error one step ahead grows more slowly than that error.
+        The `single` steps had more starts than these, so they give the first lead's error.
         """
-        model, guess = self.model, self.model.perturbation or FIRST_GUESS
-        factors, model.perturbation = model.spread.clone(), NO_SIZE
+        model, factors = self.model, self.model.spread.clone()
+        guess = Dispersion(model.perturbation or FIRST_GUESS)
+
+        def apply(setting: Dispersion) -> None:
+            model.perturbation = setting.size
+            model.growth = (setting.power, rollouts.longest if setting.power else 1)
+            if model.options.method.draws_members:
+                model.temperature = setting.temperature
+            else:
+                model.spread.copy_(factors * setting.temperature)
+
+        apply(Dispersion(NO_SIZE))
         plain = self._scores(rollouts)
-        kept_up = plain.spread_skill / plain.first_step.spread_skill
-        if kept_up < min(FALLS_BEHIND, plain.first_step.spread_skill):
-            model.spread.mul_(kept_up / plain.first_step.spread_skill)
-            scores = self._perturb(rollouts, guess, 1.0)
-            if scores.score < plain.score and scores.first_step.spread_skill > NARROW:
-                return scores
-            model.spread.copy_(factors)
-        return self._perturb(rollouts, guess, 1.0, plain)
+        tried, first = {Dispersion(0.0): plain}, plain.first_step.spread_skill
+        reshapes = plain.spread_skill < FALLS_BEHIND * first or first > WIDE
+        error = np.concatenate([single.error, plain.error[1:]])
+        fit = GrowthFit(replace(plain, error=error), len(self.validation), reshapes)
+        for _ in range(TRIALS if reshapes or plain.spread_skill * CLOSE < 1 else 0):
+            if guess in tried or not math.isfinite(plain.score):
+                break
+            apply(guess)
+            tried[guess] = self._scores(rollouts)
+            guess = fit.refitted(guess, tried[guess])
+        least = min(x.score for x in tried.values())
+        is_narrow = plain.spread_skill < NARROW
+        good = [x for x in tried if tried[x].score <= (ROUGH if is_narrow else FLAT) * least]
+        gains = is_narrow or least < LEAST_GAIN * plain.score
+        chosen = min(good, key=lambda x: fit.miss(tried[x])) if gains else Dispersion(0.0)
+        apply(chosen)
+        return tried[chosen]
 
     def _widen(self, rollouts: Rollouts, aim: float) -> LeadScores:
         """Fit each output's factor on the noise. If that leaves them narrow, raise them all."""
@@ -152,4 +182,4 @@ class Calibration:
         ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
         calm = float(np.clip(np.median(ratios), 1, 4)) if len(ratios) else 1.0
         # A model's error follows that only in part. Neighbouring windows count as half a sample.
-        return math.sqrt(math.sqrt(calm) * (1 + 2 / count))
+        return math.sqrt(math.sqrt(calm) * allowance(count))

@@ -9,7 +9,7 @@ from eddycast.core.layout import Axis
 from eddycast.core.schema import Schema
 from eddycast.ops.batch import Batch
 from eddycast.transforms.base import divided, pick
-from eddycast.transforms.damping import Damping, coefficients
+from eddycast.transforms.damping import Damping, coefficients, filtered
 from eddycast.transforms.normalization import Normalization
 
 # A good network's squared error is about this share of a step's change. The filter damps what the
@@ -51,7 +51,8 @@ def fit_damping(schema: Schema, batch: Batch, held: Batch | None, carry: Tensor)
     gains, bases = torch.ones(1), list[Tensor]()
     for candidate in _bases(start, axes, patterns=bool(held) and not homogeneous):
         found = _wiener_gains(start, change, candidate)
-        if _lost(held_start, found, candidate) <= HELD_OUT_SHARE * _energy(change):
+        lost = held_start - filtered(held_start, found, candidate)
+        if _energy(lost) <= HELD_OUT_SHARE * _energy(change):
             gains, bases = found, candidate
             break
     normalization = Normalization(mean.expand_as(start[0]), scale)
@@ -61,7 +62,7 @@ def fit_damping(schema: Schema, batch: Batch, held: Batch | None, carry: Tensor)
 def _pair(batch: Batch, schema: Schema, carry: Tensor) -> list[Tensor]:
     """Return the carried outputs at the start and at the end in float64, and zeros in the rest."""
     start, end = (torch.from_numpy(x.numpy()).double() for x in (batch.states, batch.target))
-    return [x.where(carry, 0.0) for x in (pick(start, [x or 0 for x in schema.sources]), end)]
+    return [x.where(carry, 0.0) for x in (pick(start, schema.sources), end)]
 
 
 def _mean_square(values: Tensor) -> Tensor:
@@ -98,8 +99,3 @@ def _wiener_gains(states: Tensor, change: Tensor, bases: Sequence[Tensor]) -> Te
     while (signal * (noise / (signal + noise)) ** 2).sum() > ERROR_SHARE * _energy(change):
         noise = noise / 2
     return signal / (signal + noise)
-
-
-def _lost(states: Tensor, gains: Tensor, bases: Sequence[Tensor]) -> Tensor:
-    kept = coefficients(gains * coefficients(states, bases), [x.T for x in bases])
-    return _energy(states - kept.reshape(states.shape))

@@ -41,7 +41,7 @@ class Recipe(Options):
     """The method is `one-step`, unless this names `rectified`, `momentum`, `diffusion`,
     `diffusion-fno`, `fno` or `uvit`."""
     network: Choice | Callable[[int, int], Any] | None = None
-    """The network is `uvit`, unless this names `fno` or `mlp`."""
+    """The network is `unet`, unless this names `uvit`, `fno` or `mlp`."""
     anchors: int | None = Field(None, exclude=True)
     """The path of --method momentum has this many segments, by default 2."""
     gamma: float | tuple[float, ...] | str | None = Field(None, exclude=True)

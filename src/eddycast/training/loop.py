@@ -30,7 +30,7 @@ from eddycast.training.batches import (
     validation_batch,
 )
 from eddycast.training.budget import Budget
-from eddycast.training.building import new_model
+from eddycast.training.building import new_model, with_fitted_network
 from eddycast.training.optimizers import make_optimizers
 from eddycast.training.options import TrainOptions
 from eddycast.training.stability import TRIAL_STEPS, Stability, validation_rollouts
@@ -48,8 +48,9 @@ class Trainer:
     def __init__(
         self, windows: TrainingWindows, options: TrainOptions, world: World | None = None
     ) -> None:
-        self.options, self.windows = options, windows
         self.world = world = world or World(pick_device(options.device))
+        self.options = options = with_fitted_network(options, windows, world)
+        self.windows = windows
         self.training, self.validation = split_windows(windows, options)
         first = options.for_predictor()
         self.predictor = Trainer(windows, first, world) if first else None

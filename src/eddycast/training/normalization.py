@@ -72,9 +72,15 @@ def fit_scaling(
             return scaling
     damp(scaling, training, validation)
     # Declared shifts do the same without the positions.
-    if "damping" in scaling.targets.parts and not uniform:
+    if training.reach.max() > 1 and not uniform:
         scaling.positions = periodic_positions(training.layout.axes)
     return scaling
+
+
+def changes_little(windows: TrainingWindows) -> bool:
+    """Tell whether most fields change by much less than they spread, in a few of the windows."""
+    _, (_, end), (_, change) = _moments(windows, 0)
+    return bool(np.mean(change <= SMALL_CHANGE * end) > 0.5)
 
 
 def damp(scaling: Scaling, training: TrainingWindows, validation: TrainingWindows) -> None:
@@ -149,11 +155,13 @@ def _scalars(windows: TrainingWindows) -> Chain:
     )
 
 
-def _moments(windows: TrainingWindows) -> list[tuple[np.ndarray, np.ndarray]]:
+def _moments(
+    windows: TrainingWindows, values: int = MOMENT_VALUES
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the mean and standard deviation of each given field, end state and change."""
     schema, layout = windows.schema, windows.layout
     size = (len(schema.given) + 2 * len(layout.fields)) * math.prod(layout.shape)
-    picks = windows.spread_out(max(64, MOMENT_VALUES // size))
+    picks = windows.spread_out(max(64, values // size))
     totals, cells = [Moments()] * 3, (0, *range(2, 2 + len(layout.axes)))
     for part in np.array_split(picks, min(len(picks), 1 + len(picks) * size // CHUNK_VALUES)):
         history, static, _, targets = windows.take(part)

@@ -85,9 +85,12 @@ class Rollouts:
         lengths = windows.reach.clip(max=min(longest, max(1, steps // LEAST_STARTS)))
         # Starts share a batch if they go equally far.
         lengths = np.where(lengths == lengths.max(), lengths, 2 ** np.log2(lengths).astype(int))
-        first = int(lengths.argmax())
+        # Starts that are spread evenly would hardly ever reach the last lead of short runs.
+        farthest = np.flatnonzero(lengths == lengths.max())
+        kept = min(len(farthest), LEAST_STARTS) if lengths.max() > 1 else 1
+        farthest = farthest[np.arange(kept) * len(farthest) // kept]
         for count in range(min(len(windows), MOST_STARTS), 0, -1):
-            picks = (first + windows.spread_out(count)) % len(windows)
+            picks = np.union1d(farthest, (farthest[0] + windows.spread_out(count)) % len(windows))
             if lengths[picks].sum() <= steps:
                 break
         size = max(1, BATCH_CELLS // (members * math.prod(windows.layout.shape)))

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from eddycast.metrics.fair_crps import BEATS
 from eddycast.training.rollouts import LeadScores
-
-# A model beats a baseline below this ratio of their CRPS.
-BEATS = 0.98
 
 
 def summary(

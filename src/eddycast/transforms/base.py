@@ -47,9 +47,12 @@ class Chain(Transform):
         return x
 
 
-def pick(values: Tensor, channels: Sequence[int]) -> Tensor:
-    """Take these channels. Indexing by a list would copy the list to the device at every call."""
-    return torch.cat([values[:, channel : channel + 1] for channel in channels], 1)
+def pick(values: Tensor, channels: Sequence[int | None]) -> Tensor:
+    """Take these channels. The first stands in for None, which is an output with no source.
+
+    Indexing by a list would copy the list to the device at every call.
+    """
+    return torch.cat([values.narrow(1, channel or 0, 1) for channel in channels], 1)
 
 
 def put(values: Tensor, channels: Sequence[int], new: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class Mask(Transform):
 
     def __init__(self, schema: Schema, cells: Tensor | None) -> None:
         super().__init__()
-        self.sources = [source or 0 for source in schema.sources] if schema.own_masks else None
+        self.sources = schema.sources if schema.own_masks else None
         self.register_buffer("cells", cells)
 
     def of(self, batch: Batch) -> Tensor | None:
@@ -54,8 +54,7 @@ class DivergenceFree(Transform):
 
     def decode(self, x: Compensated, batch: Batch) -> Compensated:
         # A uniform flow has no divergence, and would cost the Fourier transform its digits.
-        corner = x.map(lambda part: part[(slice(None),) * 2 + (slice(1),) * len(self.lengths)])
-        return x + Compensated(self.correction((x - corner).value))
+        return x + Compensated(self.correction(x.from_corner().value))
 
 
 class Balances(Transform):
@@ -70,7 +69,7 @@ class Balances(Transform):
         super().__init__()
         layout, self._valid = schema.outputs, mask.of
         self.conserved, self.gas = schema.channels(layout.conserved), schema.channels(layout.gas)
-        self.sources = [schema.sources[channel] or 0 for channel in self.conserved]
+        self.sources = [schema.sources[channel] for channel in self.conserved]
         self.positive = schema.channels([*layout.positive, *layout.gas[:1]])
         self.register_buffer("floors", torch.zeros(len(layout.fields)))
 

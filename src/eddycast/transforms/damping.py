@@ -34,7 +34,7 @@ class Damping(Transform):
         bases: Sequence[Tensor],
     ) -> None:
         super().__init__()
-        self.sources, self.cells = [source or 0 for source in sources], cells
+        self.sources, self.cells = sources, cells
         self.register_buffer("correlation", correlation.float())
         self.register_buffer("gains", gains.float())
         self._basis_names = [f"basis{axis}" for axis in range(len(bases))]
@@ -51,8 +51,14 @@ class Damping(Transform):
         start, scale = batch.states.map(lambda x: pick(x, self.sources)), self.cells.scale
         anomaly = divided(self.cells.anomaly(start), scale)
         bases = [self.get_buffer(name) for name in self._basis_names]
-        kept = coefficients(self.gains * coefficients(anomaly, bases), [x.T for x in bases])
-        return Compensated((anomaly - self.correlation * kept.reshape(anomaly.shape)) * scale)
+        kept = self.correlation * filtered(anomaly, self.gains, bases)
+        return Compensated((anomaly - kept) * scale)
+
+
+def filtered(values: Tensor, gains: Tensor, bases: Sequence[Tensor]) -> Tensor:
+    """Multiply the `coefficients` of the `values` by the `gains`, and transform them back."""
+    kept = coefficients(gains * coefficients(values, bases), [x.T for x in bases])
+    return kept.reshape(values.shape)
 
 
 def coefficients(values: Tensor, bases: Sequence[Tensor]) -> Tensor:

@@ -33,7 +33,7 @@ class LinearForecast(Transform):
 
     def __init__(self, sources: Sequence[int | None], cells: Normalization, **fit: Tensor) -> None:
         super().__init__()
-        self.sources, self.cells = [source or 0 for source in sources], cells
+        self.sources, self.cells = sources, cells
         self.register_buffer("offset", stacked(fit["offset"]))
         for name in ("patterns", "responses", "carry"):
             self.register_buffer(name, fit[name].float())
@@ -60,7 +60,7 @@ class LinearForecast(Transform):
         mean, offset = states.nanmean(0).nan_to_num(), ends.nanmean(0).nan_to_num()
         centred, targets = (states - mean).nan_to_num(0.0), (ends - offset).nan_to_num(0.0)
         std = floored_std(centred, mean)
-        anomalies, own = divided(centred, std).flatten(1), centred[:, [x or 0 for x in sources]]
+        anomalies, own = divided(centred, std).flatten(1), pick(centred, sources)
         own[:, [source is None for source in sources]] = 0
         variances, vectors = (x.flip(-1) for x in torch.linalg.eigh(anomalies @ anomalies.T))
         usable = int((variances > 1e-9 * variances[0]).sum())

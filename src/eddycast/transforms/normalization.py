@@ -58,7 +58,7 @@ class Residual(Transform):
 
     def __init__(self, sources: Sequence[int | None], carry: Tensor, filling: Tensor) -> None:
         super().__init__()
-        self.sources = [source or 0 for source in sources]
+        self.sources = sources
         self.register_buffer("carry", carry.float())
         self.register_buffer("filling", filling.float())
 

@@ -19,6 +19,7 @@ from eddycast.io.reader import Source, paths_in
 from eddycast.model.stored import StoredModel
 from eddycast.model.surrogate import Surrogate
 from eddycast.training.budget import training_share
+from eddycast.training.building import with_fitted_network
 from eddycast.training.checkpoint import Checkpoint
 from eddycast.training.finalize import finished_model
 from eddycast.training.finished import Finished
@@ -82,6 +83,7 @@ def _train(
             settings = TrainOptions.parse(merged(POINTS, options))
         world.require_same(settings.model_dump(exclude=PLACEMENT), windows.fingerprint, bool(files))
         if isinstance(earlier, Finished):
+            settings = with_fitted_network(settings, windows, world)
             if not (difference := earlier.difference(settings, windows)):
                 return world.broadcast(partial(earlier.model, settings))
             if carried:
