@@ -118,6 +118,17 @@ def test_shifts_commute_with_the_network_along_periodic_axes_only():
     assert mismatch(3) < 1e-5 < 1e-3 < mismatch(2)
 
 
+@pytest.mark.parametrize("size", [31, 34])
+def test_a_periodic_axis_that_does_not_halve_evenly_has_no_seam(size):
+    """Far from any seam, a frame that is given four times over shows what is right."""
+    settings = {"encoder": (1, 0), "decoder": (1, 0), "positions": False}
+    once, repeated = (awake(Sizes(1, 0, (n * size,), (True,)), **settings) for n in (1, 4))
+    x, tau = torch.randn(1, 1, size), torch.zeros(1)
+    halo = (once.shape[0] - size) // 2
+    expected = repeated(x.tile(4).roll(halo, 2), tau, Condition())[..., halo : halo + size]
+    torch.testing.assert_close(once(x, tau, Condition()), expected)
+
+
 @pytest.mark.parametrize("is_local", [False, True])
 @pytest.mark.parametrize("shapes", [[(4096,), (65536,)], [(256, 256), (1024, 1024)]])
 def test_the_work_grows_with_the_cells_and_no_faster(shapes, is_local):

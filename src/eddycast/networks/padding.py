@@ -91,6 +91,17 @@ class Convolution(nn.Module):
         return self.conv(x)
 
 
+def continued(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Continue a periodic field equally at both ends until it has this `shape`, or crop it back."""
+    for dim, (own, size) in enumerate(zip(x.shape[2:], shape, strict=True), start=2):
+        if size < own:
+            x = x.narrow(dim, (own - size) // 2, size)
+        elif size > own:
+            places = torch.arange(size, device=x.device) - (size - own) // 2
+            x = x.index_select(dim, places % own)
+    return x
+
+
 def pad_to_even(x: Tensor, periodic: Sequence[bool]) -> Tensor:
     """Extend each odd axis by a cell: the first one if it is periodic, else the last again."""
     for dim, wraps in enumerate(periodic, start=2):

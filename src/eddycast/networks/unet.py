@@ -1,5 +1,6 @@
 """The default network: a UNet of gated, depthwise blocks, with attention at its coarsest level."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -9,12 +10,15 @@ from torch.nn import functional
 from eddycast.networks.base import Sizes
 from eddycast.networks.gated import Attention, GatedBlock, interpolating
 from eddycast.networks.layers import TimeEmbedding, zeroed
+from eddycast.networks.padding import continued
 from eddycast.networks.shuffle import depth_to_space, space_to_depth
 from eddycast.ops.condition import Condition
 
 NOISE_SCALE = 0.3
 # The path past all blocks is linear, and a rollout could grow along it without end.
 LAST_BOUND = 16.0
+# A periodic axis that does not halve evenly has a seam, which is moved this far out of the frame.
+HALO = 8
 # A cell's own offset learns this much more slowly. A network that is handed the mean field at once
 # takes far longer to find how the outcome depends on the start.
 OFFSET_SCALE = 0.25
@@ -72,7 +76,12 @@ class UNet(nn.Module):
         self.levels = nn.ModuleList(levels)
         # Without it, members are made of blocks two cells wide.
         self.smooth = interpolating(zeroed(levels[0].up).out_features, sizes.periodic)
-        coarsest = [-(-n // 2 ** len(levels)) for n in sizes.shape]
+        stride, axes = 2 ** len(levels), zip(sizes.shape, sizes.periodic, strict=True)
+        self.shape = tuple(
+            stride * math.ceil((n + 2 * HALO) / stride) if wraps and n % stride else n
+            for n, wraps in axes
+        )
+        coarsest = [math.ceil(n / stride) for n in self.shape]
         self.position = self.cells = None
         if plan.positions:
             self.position = nn.Parameter(torch.zeros(*coarsest, plan.widths[-1]))
@@ -81,7 +90,8 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor, tau: Tensor, condition: Condition) -> Tensor:
         embedding = None if self.embed is None else self.embed(tau, condition.scalars)
-        fields = condition.fields
+        shape, x = x.shape[2:], continued(x, self.shape)
+        fields = None if condition.fields is None else continued(condition.fields, self.shape)
         if fields is None or not self.noise:
             skips = self._encode(x if fields is None else torch.cat([x, fields], 1), embedding)
         elif condition.copies is None or condition.gains is not None:
@@ -90,7 +100,8 @@ class UNet(nn.Module):
             distinct, places = condition.copies
             own = None if embedding is None else embedding[distinct]
             skips = [skip.index_select(0, places) for skip in self._encode(fields[distinct], own)]
-        result = self._decode(x, skips, embedding).movedim(x.ndim - 1, 1).contiguous()
+        result = self._decode(x, skips, embedding).movedim(x.ndim - 1, 1)
+        result = continued(result, shape).contiguous()
         if self.cells is None:
             return result
         return torch.addcmul(OFFSET_SCALE * self.cells[0], result, 1 + self.cells[1])

@@ -63,7 +63,7 @@ class UNetOptions(Architecture):
         shape = Tiling.tile_shape(problem.shape, tile)
         depth = len(self.widths or self.encoder or self.decoder) or _depth(shape)
         widths, encoder = _levels(depth, problem)
-        is_fixed = problem.has_places and not tile
+        is_fixed = problem.has_places and shape == tuple(problem.shape)
         is_small = problem.fields * math.prod(shape) <= MOST_CELL_WEIGHTS
         chosen: dict[str, Any] = {
             "widths": widths,

@@ -73,14 +73,16 @@ class Calibration:
         if rollouts.calls * PASSES > 2 * self._calls and not self._is_small():
             return {"calibration": "prior"}
         self._perturb(rollouts, aim)
-        scores = self._widen(rollouts, aim)
+        steps = rollouts
+        scores = single = self._widen(steps, aim)
         if refits:
             rollouts = self._plan((self._calls - self._done) / (TRIALS + 1), LONGEST)
-            scores = self._follow(rollouts, scores)
+            scores = self._follow(rollouts, single)
+            single = self._scores(steps)
         elif has_rollouts:
             rollouts = self._plan(max(self._calls - self._done, rollouts.calls), LONGEST)
             scores = self._scores(rollouts)
-        return summary(scores, rollouts.baselines(self.training), model.layout.names)
+        return summary(single, scores, rollouts.baselines(self.training), model.layout.names)
 
     def _perturb(self, rollouts: Rollouts, aim: float) -> None:
         def scores_at(size: float) -> LeadScores:

@@ -9,9 +9,9 @@ from eddycast.training.rollouts import LeadScores
 
 
 def summary(
-    scores: LeadScores, baselines: dict[str, LeadScores], names: tuple[str, ...]
+    single: LeadScores, scores: LeadScores, baselines: dict[str, LeadScores], names: tuple[str, ...]
 ) -> dict[str, Any]:
-    """Return each field's scores one step ahead, those of all fields by lead, and the horizon."""
+    """Return each field's scores in the `single` steps, all fields' by lead, and the horizon."""
     tables = np.array([x.crps for x in baselines.values()])
     tables[np.isnan(tables)] = np.inf
     by_lead = []
@@ -26,7 +26,7 @@ def summary(
         by_lead.append(row | {"baseline": baseline})
     lost = [row["crps_ratio"] is None or row["crps_ratio"] >= BEATS for row in by_lead]
     held_out = {
-        name: {"crps": _mean(scores.crps[0, i]), "spread_skill": _mean(scores.spread_skills[0, i])}
+        name: {"crps": _mean(single.crps[0, i]), "spread_skill": _mean(single.spread_skills[0, i])}
         for i, name in enumerate(names)
     }
     horizon = [0, *scores.leads.tolist()][[*lost, True].index(True)]
