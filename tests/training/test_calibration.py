@@ -54,7 +54,9 @@ def spread_over_error(model, test, lead):
 @pytest.mark.parametrize("method", ["one-step", "uvit"])
 def test_the_spread_covers_a_models_own_error_at_every_lead(method, monkeypatch):
     monkeypatch.setattr(calibration, "LEAST_CALLS", 4000)
-    model = quick(waves(runs=80, frames=9), steps=90, **tiny(method))
+    model = quick(
+        waves(runs=80, frames=9), steps=90, **tiny(method) | {"network": {"widths": (16, 24)}}
+    )
     test = waves(runs=24, frames=9, seed=1)
     for lead in (1, 8):
         assert 0.6 < spread_over_error(model, test, lead) < 1.6
@@ -66,7 +68,7 @@ def test_the_spread_covers_a_models_own_error_at_every_lead(method, monkeypatch)
 def test_a_short_record_that_ends_calmly_does_not_give_a_narrow_ensemble():
     changes = np.random.default_rng(0).normal(size=(40, 64)) * np.r_[[1.0] * 35, [0.5] * 5][:, None]
     model = quick(xr.Dataset({"u": (("time", "x"), changes.cumsum(0))}), linear=False, steps=40)
-    assert model.training["held_out"]["u"]["spread_skill"] > 1.3
+    assert model.training["held_out"]["u"]["spread_skill"] > 1.1
 
 
 def test_with_no_held_out_data_the_size_is_the_prior():

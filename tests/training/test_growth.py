@@ -41,15 +41,17 @@ def test_a_lead_that_few_stretches_of_data_reach_gets_a_wider_spread():
     assert last_ratio(128) > 1.1 * last_ratio(10**6)
 
 
-def test_a_stored_perturbation_grows_up_to_its_last_step(tmp_path, monkeypatch):
+def test_a_stored_perturbation_grows_up_to_its_last_step_and_then_fades(tmp_path):
     model = quick(waves(), calibrate=False)
     model.model.perturbation, model.model.growth, model.model.temperature = 0.01, (0.5, 4), 0.6
+    model.model.fades_after = 6
     model.save(tmp_path / "m")
     model, sizes = ec.load(tmp_path / "m"), []
     model.model.network.register_forward_pre_hook(lambda _, x: sizes.append((x[2].gains - 1).std()))
-    model.sample(waves(runs=1), members=2, rollout=6)
+    model.sample(waves(runs=1), members=2, rollout=22)
     sizes = torch.stack(sizes[1:])
-    assert (sizes / sizes[0]).numpy() ** 2 == pytest.approx([1, 2, 3, 4, 4, 4], rel=1e-3)
+    squares = (sizes / sizes[0]).numpy() ** 2
+    assert [*squares[:6], squares[-1]] == pytest.approx([1, 2, 3, 4, 4, 4, 1], rel=1e-3)
     assert model.model.temperature == 0.6
 
 

@@ -116,6 +116,7 @@ def _metadata(step: Step) -> dict[str, str]:
         "scalars": [{"name": name} for name in schema.scalars],
         "axes": [axis.model_dump() for axis in schema.outputs.axes],
         "lead": schema.lead.model_dump(),
-        "growth": dict(zip(("power", "until"), step.model.growth, strict=True)),
+        "growth": dict(zip(("power", "until"), step.model.growth, strict=True))
+        | {"fades_after": step.model.fades_after},
     }
     return {key: json.dumps(entry) for key, entry in entries.items()}

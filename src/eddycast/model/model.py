@@ -27,6 +27,9 @@ from eddycast.transforms.base import Chain, divided, pick
 from eddycast.transforms.constraints import Balances, DivergenceFree, Mask, PixelRange
 from eddycast.transforms.scaling import Scaling
 
+# A perturbation that fades is halved in so many steps.
+HALF_LIFE = 16
+
 Noise = Callable[[Sequence[int]], Tensor]
 """Each call gives new standard normal noise of a shape, on the model's device."""
 
@@ -87,6 +90,8 @@ class Model(nn.Module):
         """Each member's gains on its layers' inputs have this standard deviation, around 1."""
         self.growth = 0.0, 1
         """In a rollout that grows as this power of the step's number, up to this step."""
+        self.fades_after: int | None = None
+        """Past this step it dies away, or it would bias each member's long-time statistics."""
         self.temperature = 1.0
         """The noise that a member starts from is scaled by this."""
         self.dtype = torch.float32
@@ -153,9 +158,9 @@ class Model(nn.Module):
         Each member keeps one perturbation throughout, since a model's own error is systematic.
         """
         noise = noise or partial(torch.randn, device=self.device)
-        own, (power, longest) = self._draw_perturbation(batch, noise), self.growth
+        own = self._draw_perturbation(batch, noise)
         for lead in itertools.count(1):
-            perturbation = None if own is None else own * min(lead, longest) ** power
+            perturbation = None if own is None else own * self._strength(lead)
             prediction = self.step(batch, noise, sampler, steps, perturbation)
             yield prediction
             if batch.steps == 1:
@@ -203,6 +208,11 @@ class Model(nn.Module):
             return None
         start = self.decode(torch.zeros_like(like), batch, False)
         return divided(start.from_corner().value, self.scaling.unit)
+
+    def _strength(self, lead: int) -> float:
+        power, longest = self.growth
+        past = 0 if self.fades_after is None else max(0, lead - self.fades_after)
+        return min(lead, longest) ** power * 0.5 ** (past / HALF_LIFE)
 
     def _advanced(self, batch: Batch, prediction: Prediction) -> Batch:
         channels = self.schema.channels(self.schema.inputs.names)

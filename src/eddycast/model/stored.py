@@ -28,6 +28,7 @@ class StoredModel:
     perturbation: float
     growth: tuple[float, int]
     temperature: float
+    fades_after: int | None
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
@@ -37,10 +38,9 @@ class StoredModel:
             statistics = TrainingStatistics.taken_from(tensors)
             record, (power, longest) = dict(header["training"]), header["growth"]
             size, growth = float(header["perturbation"]), (float(power), int(longest))
-            temperature = float(header["temperature"])
-            return cls(
-                path, options, schema, record, statistics, tensors, size, growth, temperature
-            )
+            fades = header.get("fades_after")
+            rest = float(header["temperature"]), None if fades is None else int(fades)
+            return cls(path, options, schema, record, statistics, tensors, size, growth, *rest)
 
     def build(self, network: Builder | None) -> Model:
         """Build the model. `network` is the user's function, if the model was trained with one."""
@@ -73,5 +73,5 @@ class StoredModel:
         mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
         model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
         model.perturbation, model.growth = self.perturbation, self.growth
-        model.temperature = self.temperature
+        model.temperature, model.fades_after = self.temperature, self.fades_after
         return model

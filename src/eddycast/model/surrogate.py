@@ -53,6 +53,7 @@ class Surrogate:
             "schema": self.model.schema.model_dump(),
             "perturbation": self.model.perturbation,
             "growth": self.model.growth,
+            "fades_after": self.model.fades_after,
             "temperature": self.model.temperature,
             "training": self.training,
         }

@@ -42,6 +42,8 @@ FALLS_BEHIND = 0.75
 NO_SIZE = 1e-12
 # Where rollouts follow, the first step gets this share of the calls.
 FIRST_STEP_SHARE = 0.2
+# A member keeps its whole perturbation for at least so many steps.
+FORECAST_STEPS = 100
 # With fewer held-out windows than this, their errors may be far from the usual ones.
 FEW_WINDOWS, RECORD_WINDOWS = 16, 64
 
@@ -62,7 +64,7 @@ class Calibration:
     def run(self, samples: int) -> dict[str, Any]:
         """Calibrate after a run that took so many `samples`, and return the held-out scores."""
         model, held = self.model, self.validation
-        model.perturbation = PRIOR_SIZE
+        model.perturbation, model.fades_after = PRIOR_SIZE, FORECAST_STEPS
         if not len(held):
             return {"calibration": "prior"}
         self._calls = self._affordable(samples)
@@ -77,6 +79,7 @@ class Calibration:
         scores = single = self._widen(steps, aim)
         if refits:
             rollouts = self._plan((self._calls - self._done) / (TRIALS + 1), LONGEST)
+            model.fades_after = max(FORECAST_STEPS, rollouts.longest)
             scores = self._follow(rollouts, single)
             single = self._scores(steps)
         elif has_rollouts:
