@@ -4,6 +4,8 @@ import json
 import sys
 import time
 
+import xarray as xr
+
 import eddycast as ec
 
 
@@ -19,7 +21,7 @@ def sample(model, data, output):
 
 def speed(model, data):
     """The seconds of a member in the whole call: from its own start, and among 64 of one start."""
-    model, starts, found = ec.load(model), ec.open(data).isel(case=slice(4)).load(), []
+    model, starts, found = ec.load(model), xr.load_dataset(data).isel(case=slice(4)), []
     for inputs, members in ((starts, None), (starts.isel(member=[0]), 64)):
         model.sample(inputs.isel(case=[0]), members=16)
         began = time.process_time()

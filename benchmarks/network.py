@@ -39,7 +39,7 @@ from eddycast.training.options import TrainOptions
 ROOT, COMMIT = Path(__file__).parents[1], "42e30b7"
 KEYS = ("w1", "crps", "spread_ratio", "spectrum_error")
 HEADER = [f"`{key}`" for key in KEYS]
-# That commit's steps, and ours for a little under half its time.
+# That commit's steps, and ours for two fifths of its time.
 STEPS = {"before": 1500, "now": 2200}
 MINUTES = 2
 

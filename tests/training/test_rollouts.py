@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import eddycast as ec
 from eddycast.core.errors import Stopped
-from eddycast.core.options import merged
 from eddycast.data.loading import load_windows
 from eddycast.io.options import DataOptions
 from eddycast.training import loop, normalization, stability
@@ -113,7 +112,8 @@ def early_trial(monkeypatch):
 
 def test_pushforward_is_on_only_against_drift_that_is_not_chance(early_trial, monkeypatch):
     def chosen(data):
-        options = merged(SMALL, {"network": "uvit"})  # it has learned more by step 30
+        # The waves' empty shells would take up most of these few steps.
+        options = SMALL | {"method": {"spectral_weight": 0}}
         return ec.train(data, steps=62, carry="change", **options).training["pushforward"]
 
     assert chosen(waves(runs=20)) == 0
