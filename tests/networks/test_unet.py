@@ -97,6 +97,20 @@ def test_members_of_one_start_share_its_encoder_unless_they_are_perturbed(size, 
     xr.testing.assert_allclose(together.u, alone.u, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(6,), (2, 6), (2, 3, 4)])
+def test_bfloat16_gradients_agree_with_float32(shape):
+    sizes = Sizes(2, 1, shape, (False, True, False)[: len(shape)], scalars=1, noise=1)
+    net, x = awake(sizes, cell_weights=True), torch.randn(4, 2, *shape)
+    condition, found = Condition(torch.randn(4, 1, *shape), scalars=torch.randn(4, 1)), []
+    for halved in (True, False):
+        with torch.autocast("cpu", torch.bfloat16, halved):
+            loss = net(x, torch.zeros(4), condition).float().square().sum()
+        found.append(
+            torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(net.parameters()))])
+        )
+    assert (found[0] - found[1]).norm() < 0.1 * found[1].norm()
+
+
 def test_no_input_gives_an_output_without_bound():
     net = awake(Sizes(2, 1, (8,), (True,), noise=1))
     x, fields = torch.randn(1, 2, 8), torch.randn(1, 1, 8)

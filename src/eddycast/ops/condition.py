@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -34,7 +34,9 @@ class Condition:
         names = ["fields", "scalars", "gains", "carried"]
         if self.mask is not None and self.fields is not None and self.mask.ndim == self.fields.ndim:
             names.append("mask")
-        parts = {x: function(getattr(self, x)) for x in names if getattr(self, x) is not None}
+        parts: dict[str, Any] = {
+            x: function(getattr(self, x)) for x in names if getattr(self, x) is not None
+        }
         return replace(self, copies=None, **parts)
 
     def with_copies(self, labels: np.ndarray) -> Self:

@@ -118,7 +118,7 @@ class _Run:
     def _trained(self, label: str, options: TrainOptions, path: Path) -> Surrogate:
         """Train a model. A study resumes in its own way, so its errors drop that advice."""
         # As a table, the network leaves its open settings to a run that is resumed.
-        given = dict(options) | {"network": options.network.model_dump()}
+        given: dict[str, Any] = dict(options) | {"network": options.network.model_dump()}
         try:
             return train(self.training, output=path, resume=True, progress=self.progress, **given)
         except Stopped as stop:
