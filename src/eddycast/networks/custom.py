@@ -65,6 +65,12 @@ def _keep_every_tensor(module: nn.Module) -> None:
             layer.register_buffer(name, values)
 
 
+def _only_tensors(module: nn.Module, state: dict[str, object], *_: object) -> None:
+    """Drop what some libraries, such as neuraloperator, add to a state beside its tensors."""
+    for name in [name for name, x in state.items() if not isinstance(x, Tensor)]:
+        del state[name]
+
+
 class ChannelAdapter(nn.Module):
     """It gives a module the state, the given fields, tau and the scalars as channels."""
 
@@ -73,6 +79,7 @@ class ChannelAdapter(nn.Module):
         self.module, self.out_channels = module, out_channels
         self.unbatched_layers: set[str] = set()
         """The inputs of these layers do not have the members along their first axis."""
+        self.register_state_dict_post_hook(_only_tensors)
 
     def probe(self, in_channels: int, shape: Sequence[int]) -> None:
         """Try the module on batches of one and two, and note the `unbatched_layers`."""
