@@ -100,6 +100,11 @@ class Layout(Options):
     """These are a gas's density, momenta and total energy. Density and pressure stay positive."""
 
     @property
+    def has_shifts(self) -> bool:
+        """Whether a shift is declared, so that the flow is the same all along some axis."""
+        return any(symmetry.kind == "shift" for symmetry in self.symmetries)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes)
 

@@ -191,7 +191,8 @@ class Model(nn.Module):
         target = self.scaling.targets.encode(batch.target, batch).value
         net: Network = partial(self._call, self.network)
         if self.tiling:
-            tile = self.tiling.tiles[whole_batch(rng).integers(len(self.tiling.tiles))]
+            tiles = self.tiling.tiles
+            tile = tiles[whole_batch(rng).integers(len(tiles))]
             target = self.tiling.crop(target, tile)
             condition = self.tiling.cropped(condition, tile, target)
             return method.loss(net, target, condition, rng)
@@ -206,8 +207,11 @@ class Model(nn.Module):
         axes, parts = self.layout.axes, self.scaling.targets.parts
         if "damping" not in parts or not all(axis.periodic for axis in axes):
             return None
-        start = self.decode(torch.zeros_like(like), batch, False)
-        return divided(start.from_corner().value, self.scaling.unit)
+        return divided(self._forecast(like, batch).from_corner().value, self.scaling.unit)
+
+    def _forecast(self, like: Tensor, batch: Batch) -> Compensated:
+        """Return the state that the transforms give where the network adds nothing."""
+        return self.decode(torch.zeros_like(like), batch, False)
 
     def _strength(self, lead: int) -> float:
         power, longest = self.growth
@@ -234,7 +238,7 @@ class Model(nn.Module):
         """Free some members of divergence. `targets` holds whole multiples of the batch."""
         project, unit = self.constraints.parts["divergence_free"], self.scaling.unit
         assert isinstance(project, DivergenceFree)
-        forecast = self.decode(torch.zeros_like(targets[: len(batch)]), batch, False).value
+        forecast = self._forecast(targets[: len(batch)], batch).value
         states = (targets.unflatten(0, (-1, len(batch))) * unit + forecast).flatten(0, 1)
         return targets + project.correction(states) / unit.where(unit > 0, 1.0)
 

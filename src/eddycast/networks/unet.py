@@ -131,10 +131,13 @@ class UNet(nn.Module):
 
     def _noises(self, x: Tensor) -> list[Tensor]:
         """Return unit noise for each level: the cells of `x`, and then their sums over blocks."""
-        noise, found, cells = x[:, : self.noise], list[Tensor](), 2 ** len(self.periodic)
-        for _ in range(len(self.levels) if self.noise else 0):
-            found.append(space_to_depth(noise, self.periodic, fields=not found))
-            noise = found[-1] @ torch.eye(self.noise, device=x.device).repeat(cells, 1) / cells**0.5
+        if not self.noise:
+            return []
+        cells = 2 ** len(self.periodic)
+        summing = torch.eye(self.noise, device=x.device).repeat(cells, 1)
+        found = [space_to_depth(x[:, : self.noise], self.periodic, fields=True)]
+        while len(found) < len(self.levels):
+            found.append(space_to_depth(found[-1] @ summing / cells**0.5, self.periodic))
         return found
 
     @property

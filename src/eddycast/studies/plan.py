@@ -21,9 +21,9 @@ from eddycast.training.options import TrainOptions
 
 MAX_ENSEMBLES = 10_000
 SWEPT = ("steps", "minutes", "pairs")
-# Where the options that a study keeps for itself are set.
 UNETS = "unet", "uvit"
 """Settings of a network that is not named are for these."""
+# Where the options that a study keeps for itself are set.
 STUDY_WIDE = {"seed": "seeds"} | {name: name for name in HARDWARE}
 NOT_IN_TRAIN = STUDY_WIDE | {"steps": "[budget]", "minutes": "[budget]", "method": "methods"}
 NOT_IN_METHODS = STUDY_WIDE | dict.fromkeys(

@@ -32,14 +32,13 @@ def with_fitted_network(
 ) -> TrainOptions:
     """Return the `options`, with the network's open settings chosen for these `windows`."""
     layout, rolls_out = windows.layout, windows.reach.max() > 1
-    is_uniform = any(symmetry.kind == "shift" for symmetry in layout.symmetries)
     # Rolled grids come with their positions as given fields.
     is_rolled = rolls_out and all(axis.periodic for axis in layout.axes)
     problem = Problem(
         layout.shape,
         len(layout.fields),
         is_local=bool(rolls_out or not windows.schema.lead.steps or changes_little(windows)),
-        has_places=not (is_uniform or is_rolled),
+        has_places=not (layout.has_shifts or is_rolled),
         room=-world.all_reduce_max(-room_on(world.device)),
     )
     return options.model_copy(update={"network": options.network.fitted(problem)})

@@ -58,7 +58,7 @@ def fit_scaling(
     plain = targets(carry, Normalization(mean, scale))
     scaling = Scaling(Normalization(*given), _scalars(training), plain)
     # Under shifts a fixed pattern is only a profile, which the network finds as fast.
-    uniform = any(symmetry.kind == "shift" for symmetry in training.layout.symmetries)
+    uniform = training.layout.has_shifts
     enough = min(len(training), _linear_room(training)) >= LEAST_LINEAR_WINDOWS and len(validation)
     if linear and carries and enough and schema.state_count and not uniform:
         batch, held, varies = sample_of(training), sample_of(validation), scale > 0
