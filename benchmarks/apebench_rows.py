@@ -14,6 +14,8 @@ import numpy as np
 import xarray as xr
 from common import FOLDER, machine, print_table, remembered, spread_and_error, trained
 
+from eddycast.model.dispersion import Dispersion
+
 PLANE = {"num_spatial_dims": 2, "num_points": 32}
 SCENARIOS = {
     "ks-1d": ("diff_ks", {}, 0.156),
@@ -95,7 +97,7 @@ def result(python, row, seed, starts, part="test"):
         }
         if changes:
             return found
-        model.model.perturbation, model.model.temperature = 0.0, 1.0
+        model.model.dispersion = Dispersion()
         return found | {"plain": measure(model, runs, 2 if row in SPREAD_ROWS else 1)}
 
     return remembered(f"ape-{row.replace(':', '-')}-{seed}-{part}", compute)

@@ -18,14 +18,15 @@ from apebench_rows import data, model_of
 from common import machine, print_table, remembered, shear_layer, spread_and_error, trained
 
 import eddycast as ec
+from eddycast.model.dispersion import Dispersion
 
 LEADS = (1, 10, 100)
 
 
 def with_and_without(model, measure):
     """The second measure is of the same model with no perturbation."""
-    size, found = model.model.perturbation, measure()
-    model.model.perturbation, model.model.temperature = 0.0, 1.0
+    size, found = model.model.dispersion.size, measure()
+    model.model.dispersion = Dispersion()
     return {"size": size, "scores": found, "plain": measure() if size else found}
 
 
@@ -132,10 +133,10 @@ def ostia(path, seeds):
 
 def shear(_, seeds):
     def run(seed):
-        model = trained(f"shear-{seed}", shear_layer("train"), steps=400, seed=seed)
+        model = trained(f"shear-{seed}", shear_layer("train"), steps=1500, seed=seed)
         test = shear_layer("test")
         scores = ec.evaluate(model.sample(test), test, details=False)["mean"]
-        return [model.model.perturbation, *(scores[x] for x in ("spread_ratio", "crps", "w1"))]
+        return [model.model.dispersion.size, *(scores[x] for x in ("spread_ratio", "crps", "w1"))]
 
     rows = [[seed, *remembered(f"shear-{seed}", lambda seed=seed: run(seed))] for seed in seeds]
     print_table(["Seed", "Perturbation", "`spread_ratio`", "`crps`", "`w1`"], rows)

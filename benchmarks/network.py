@@ -39,9 +39,7 @@ from eddycast.training.options import TrainOptions
 ROOT, COMMIT = Path(__file__).parents[1], "42e30b7"
 KEYS = ("w1", "crps", "spread_ratio", "spectrum_error")
 HEADER = [f"`{key}`" for key in KEYS]
-# That commit's steps, and ours for two fifths of its time.
-STEPS = {"before": 1500, "now": 2200}
-MINUTES = 2
+STEPS, MINUTES = 1500, 1.5
 
 
 def job(side, name, **arguments):
@@ -62,37 +60,34 @@ def scores_of(ensemble):
 
 
 def before(asked):
+    """That commit takes its steps. We get half of its time with each seed, and all of it once."""
     test = shear_layer("test")
 
-    def path(side, seed=0):
-        return FOLDER / f"network-{side}-{seed}.safetensors"
+    def path(side, share=1.0, seed=0):
+        return FOLDER / f"network-{side}-{100 * share:.0f}-{seed}.safetensors"
 
-    def row(side, seed):
-        model, options = path(side, seed), {"steps": STEPS[side], "seed": seed}
-        train = partial(job, side, "train", data=shear_layer("train"), output=model, **options)
-        run, drawn = remembered(model.stem, train), model.with_suffix(".nc")
+    def row(side, share, seed, **budget):
+        model = path(side, share, seed)
+        train = partial(job, side, "train", data=shear_layer("train"), output=model, seed=seed)
+        run, drawn = remembered(model.stem, partial(train, **budget)), model.with_suffix(".nc")
 
         def score():
             job(side, "sample", model=model, data=test, output=drawn)
             return scores_of(drawn)
 
-        return [
-            side,
-            seed,
-            run["steps"],
-            round(run["seconds"]),
-            *remembered(f"{drawn.stem}-w1", score),
-        ]
+        scores = remembered(f"{drawn.stem}-w1", score)
+        return [side, seed, run["steps"], round(run["seconds"]), *scores]
 
-    rows = [row("now", seed) for seed in asked.seeds]
-    if asked.seeds_before:
-        rows += [row("before", seed) for seed in range(asked.seeds_before)]
+    rows = [row("before", 1.0, seed, steps=STEPS) for seed in asked.seeds]
+    minutes = statistics.mean(x[3] for x in rows) / 60
+    rows += [row("now", 0.5, seed, minutes=minutes / 2) for seed in asked.seeds]
+    rows += [row("now", 1.0, 0, minutes=minutes)]
     print_table(["", "Seed", "Steps", "CPU seconds", *HEADER, "Floor of `w1`"], rows)
-    if asked.seeds_before:
-        rounds = [[job(x, "speed", model=path(x), data=test) for x in STEPS] for _ in range(3)]
-        old, new = 1e3 * np.median(rounds, axis=0)
-        rows = zip(("its own start", "one start for 64"), old, new, new / old, strict=True)
-        print_table(["A member from", "Before (ms)", "Now (ms)", "Ratio"], rows)
+    sides = "before", "now"
+    rounds = [[job(x, "speed", model=path(x), data=test) for x in sides] for _ in range(3)]
+    old, new = 1e3 * np.median(rounds, axis=0)
+    rows = zip(("its own start", "one start for 64"), old, new, new / old, strict=True)
+    print_table(["A member from", "Before (ms)", "Now (ms)", "Ratio"], rows)
 
 
 def on_shear(label, **options):
@@ -120,14 +115,22 @@ def samplers(_):
 
 
 def large(asked):
-    def row():
-        data = simulated(f"shear-{asked.runs}", "shear-layer", samples=asked.runs)
-        model = trained(name, data, steps=asked.steps)
-        found = scores_of(model.sample(shear_layer("test")))
-        return [asked.runs, asked.steps, *found, found[0] / found[-1]]
+    """One model goes from the start to the end in one call, and one in steps between snapshots."""
 
-    name = f"network-large-{asked.runs}-{asked.steps}"
-    print_table(["Runs", "Steps", *HEADER, "Floor of `w1`", "Ratio"], [remembered(name, row)])
+    def row(runs, calls):
+        name = f"shear-{runs}" + (f"-{calls}" if calls > 1 else "")
+        data = simulated(name, "shear-layer", samples=runs, snapshots=calls + 1)
+        model = trained(f"network-{name}", data, steps=asked.steps)
+        drawn = model.sample(shear_layer("test"), start=0, rollout=calls)
+        found = scores_of(drawn.isel(time=[-1]))
+        return [runs, asked.steps, calls, *found, found[0] / found[-1]]
+
+    rows = [
+        remembered(f"network-large-{calls}", partial(row, runs, calls))
+        for runs, calls in ((asked.runs, 1), (asked.runs // 5, 8))
+        if calls in asked.calls
+    ]
+    print_table(["Runs", "Steps", "Calls", *HEADER, "Floor of `w1`", "Ratio"], rows)
 
 
 def cloud(_):
@@ -146,7 +149,7 @@ def cloud(_):
         pair = members.view_as(outcomes).transpose(0, 1), outcomes.transpose(0, 1)
         return float((fair_crps(*pair).mean((0, 2, 3)) / truth.std((0, 1, 3, 4))).mean())
 
-    model = trained("network-cloud", data, steps=1500)
+    model = trained("network-cloud", data, steps=STEPS)
     asked = starts.flatten(0, 1)
     rows = {
         "eddycast": crps(tensor(model.sample(test))[0]),
@@ -221,7 +224,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=sections)
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
-    parser.add_argument("--seeds-before", type=int, default=3)
+    parser.add_argument("--calls", type=int, nargs="*", default=[1, 8])
     parser.add_argument("--runs", type=int, default=10000)
     parser.add_argument("--steps", type=int, default=10000)
     parser.add_argument("--wake")

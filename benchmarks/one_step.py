@@ -12,6 +12,7 @@ from reflow import FOUR, STUDIES, rows_of, show
 
 import eddycast as ec
 from eddycast.core.toml import read_toml
+from eddycast.model.dispersion import Dispersion
 from eddycast.studies.sources import reference_sources, training_files
 from eddycast.studies.store import Store
 from eddycast.studies.study import Study
@@ -41,7 +42,7 @@ def seeds():
         model = trained(f"one-step-seed-{seed}", shear_layer("train"), steps=1389, seed=seed)
         calibrated = ec.evaluate(model.sample(test, precision="auto"), test, details=False)["mean"]
         model.model.spread.fill_(1)
-        model.model.perturbation = 0.0
+        model.model.dispersion = Dispersion(0.0)
         plain = ec.evaluate(model.sample(test, precision="auto"), test, details=False)["mean"]
         rows.append([seed, *(f"{calibrated[key]:.3f} ({plain[key]:.3f})" for key in FOUR)])
     print_table(["Seed", *(f"`{key}`" for key in FOUR)], rows)

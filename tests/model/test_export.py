@@ -11,6 +11,7 @@ from torch import nn
 
 import eddycast as ec
 from eddycast.integrators import SAMPLERS
+from eddycast.model.dispersion import Dispersion
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 
@@ -73,7 +74,7 @@ def test_a_periodic_step_is_reproduced_with_its_constraints(files, tmp_path, run
 def test_a_damped_step_is_reproduced_with_its_perturbation(tmp_path):
     surrogate = trained(waves(), network=MLP)
     model = surrogate.model
-    model.perturbation = 0.1
+    model.dispersion = Dispersion(0.1)
     assert "damping" in model.scaling.targets.parts
     ec.export(surrogate, output=tmp_path / "model.onnx")
     session = opened(tmp_path / "model.onnx")

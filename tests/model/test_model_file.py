@@ -128,6 +128,12 @@ def test_files_of_format_version_5_still_give_their_samples():
     assert_as_stored(model.sample(trajectory(10, (3, 4, 5)), start=0, members=2), 5, "-3d")
 
 
+def test_files_of_format_version_6_still_give_their_samples():
+    """This model has a dense encoder over a kernel forecast."""
+    model = ec.load(STORED / "model-v6.safetensors")
+    assert_as_stored(model.sample(STORED / "data-v6.nc", members=2), 6)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_version_has_a_stored_model_that_loses_nothing_when_saved_again(tmp_path, version):
     path = STORED / f"model-v{version}.safetensors"

@@ -11,6 +11,7 @@ from torch import nn
 
 from eddycast.core.layout import Axis
 from eddycast.methods import METHODS
+from eddycast.model.dispersion import Dispersion
 from eddycast.networks import Sizes
 from eddycast.networks.perturbation import perturbed, perturbed_layers
 from eddycast.networks.positions import rolled
@@ -22,7 +23,7 @@ def shaken(surrogate, size=0.2):
     torch.manual_seed(0)
     for weight in surrogate.model.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
-    surrogate.model.perturbation = size
+    surrogate.model.dispersion = Dispersion(size)
     return surrogate
 
 
@@ -70,7 +71,7 @@ def test_a_member_depends_only_on_the_seed_its_case_and_its_number(options, samp
     together = model.sample(starts, members=3, rollout=2, **sampling).u
     alone = model.sample(starts, members=2, rollout=2, batch_size=1, **sampling).u
     xr.testing.assert_allclose(together.isel(member=[0, 1]), alone, atol=1e-3)
-    model.model.perturbation = 1e-9
+    model.model.dispersion = Dispersion(1e-9)
     assert abs(model.sample(starts, members=3, rollout=2, **sampling).u - together).max() > 3e-3
 
 

@@ -14,9 +14,10 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 import eddycast as ec
+from eddycast.model.dispersion import Dispersion
 from eddycast.networks import Sizes
 from eddycast.networks.base import Problem
-from eddycast.networks.gated import Depthwise, interpolating
+from eddycast.networks.blocks import Depthwise, interpolating
 from eddycast.networks.shuffle import depth_to_space, space_to_depth
 from eddycast.networks.unet_options import UNetOptions
 from eddycast.ops.condition import Condition
@@ -71,10 +72,10 @@ def test_the_output_starts_as_linear_interpolation(mode):
     torch.testing.assert_close(found[inner], expected[inner])
 
 
-@given(grids, st.lists(st.integers(0, 2), min_size=2, max_size=5))
-def test_sharing_the_encoder_changes_neither_members_nor_gradients(grid, starts):
+@given(grids, st.lists(st.integers(0, 2), min_size=2, max_size=5), st.booleans())
+def test_sharing_the_encoder_changes_neither_members_nor_gradients(grid, starts, dense):
     shape, periodic = zip(*grid, strict=True)
-    net = awake(Sizes(4, 3, shape, periodic, scalars=1, noise=2))
+    net = awake(Sizes(4, 3, shape, periodic, scalars=1, noise=2), dense=dense)
     given = Condition(torch.randn(3, 3, *shape), scalars=torch.randn(3, 1))[starts]
     x, found = torch.randn(len(starts), 4, *shape), []
     for condition in (given, given.with_copies(np.array(starts))):
@@ -87,7 +88,7 @@ def test_sharing_the_encoder_changes_neither_members_nor_gradients(grid, starts)
 @pytest.mark.parametrize(("size", "rows"), [(0.0, [2, 10]), (0.1, [10, 10])])
 def test_members_of_one_start_share_its_encoder_unless_they_are_perturbed(size, rows):
     model, seen = quick(waves(), calibrate=False), []
-    model.model.perturbation = size
+    model.model.dispersion = Dispersion(size)
     first = model.model.network.levels[0].down
     first.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
     together, alone = (
@@ -97,10 +98,11 @@ def test_members_of_one_start_share_its_encoder_unless_they_are_perturbed(size, 
     xr.testing.assert_allclose(together.u, alone.u, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(6,), (2, 6), (2, 3, 4)])
-def test_bfloat16_gradients_agree_with_float32(shape):
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("shape", [(6,), (2, 6), (2, 3, 4), (8, 3, 4)])
+def test_bfloat16_gradients_agree_with_float32(shape, dense):
     sizes = Sizes(2, 1, shape, (False, True, False)[: len(shape)], scalars=1, noise=1)
-    net, x = awake(sizes, cell_weights=True), torch.randn(4, 2, *shape)
+    net, x = awake(sizes, cell_weights=True, dense=dense), torch.randn(4, 2, *shape)
     condition, found = Condition(torch.randn(4, 1, *shape), scalars=torch.randn(4, 1)), []
     for halved in (True, False):
         with torch.autocast("cpu", torch.bfloat16, halved):
@@ -111,8 +113,9 @@ def test_bfloat16_gradients_agree_with_float32(shape):
     assert (found[0] - found[1]).norm() < 0.1 * found[1].norm()
 
 
-def test_no_input_gives_an_output_without_bound():
-    net = awake(Sizes(2, 1, (8,), (True,), noise=1))
+@pytest.mark.parametrize("dense", [False, True])
+def test_no_input_gives_an_output_without_bound(dense):
+    net = awake(Sizes(2, 1, (8,), (True,), noise=1), dense=dense)
     x, fields = torch.randn(1, 2, 8), torch.randn(1, 1, 8)
     large, huge = (
         net(x, torch.zeros(1), Condition(size * fields)).abs().max() for size in (1e3, 1e9)
@@ -120,8 +123,9 @@ def test_no_input_gives_an_output_without_bound():
     assert huge < 3 * large
 
 
-def test_shifts_commute_with_the_network_along_periodic_axes_only():
-    net = awake(Sizes(2, 1, (16, 16), (False, True), noise=1), positions=False)
+@pytest.mark.parametrize("dense", [False, True])
+def test_shifts_commute_with_the_network_along_periodic_axes_only(dense):
+    net = awake(Sizes(2, 1, (16, 16), (False, True), noise=1), positions=False, dense=dense)
     x, condition = torch.randn(1, 2, 16, 16), Condition(torch.randn(1, 1, 16, 16))
 
     def mismatch(dim):
@@ -157,12 +161,12 @@ def test_the_work_grows_with_the_cells_and_no_faster(shapes, is_local):
     assert large < 1.1 * small
 
 
-def test_short_steps_get_blocks_on_the_finest_level_and_long_ones_do_not():
+def test_long_steps_get_a_dense_encoder_and_short_ones_do_not():
     noise = np.random.default_rng(0).normal(size=(12, 2, 8, 8))
     dims = "sample", "time", "y", "x"
     long, short = (xr.Dataset({"u": (dims, x)}) for x in (noise, noise[:, :1] + noise / 20))
     found = [quick(x, network={}, calibrate=False) for x in (long, short, trajectory())]
-    assert [x.model.options.network.encoder[0] for x in found] == [0, 2, 2]
+    assert [x.model.options.network.dense for x in found] == [True, False, False]
 
 
 def test_a_model_file_holds_what_the_open_settings_became(tmp_path):

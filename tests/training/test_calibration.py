@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from helpers import TINY, quick, tiny, trajectory, waves, write
 from hypothesis import given
@@ -61,7 +62,8 @@ def test_the_spread_covers_a_models_own_error_at_every_lead(method, monkeypatch)
     for lead in (1, 8):
         assert 0.6 < spread_over_error(model, test, lead) < 1.6
     assert model.training["horizon"] == 8
-    covered, model.model.perturbation = spread_over_error(model, test, 8), 0.0
+    covered = spread_over_error(model, test, 8)
+    model.model.dispersion = model.model.dispersion._replace(size=0.0)
     assert spread_over_error(model, test, 8) < 0.75 * covered
 
 
@@ -73,8 +75,8 @@ def test_a_short_record_that_ends_calmly_does_not_give_a_narrow_ensemble():
 
 def test_with_no_held_out_data_the_size_is_the_prior():
     model = quick(trajectory(), validation=0)
-    assert (model.model.perturbation, model.training["calibration"]) == (PRIOR_SIZE, "prior")
-    assert quick(trajectory(), validation=0, calibrate=False).model.perturbation == 0
+    assert (model.model.dispersion.size, model.training["calibration"]) == (PRIOR_SIZE, "prior")
+    assert quick(trajectory(), validation=0, calibrate=False).model.dispersion.size == 0
 
 
 @pytest.mark.parametrize("side", [64, 256])
@@ -107,3 +109,12 @@ def test_the_bar_is_full_only_after_calibration(monkeypatch):
     assert fractions == sorted(fractions)
     assert fractions[-2] < fractions[-1] == 1
     assert shown[-2][2] == "calibrating"
+
+
+def test_calibration_runs_in_float32_as_sampling_does(monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        calibration.Calibration, "run", lambda x, _: seen.append(x.model.dtype) or {}
+    )
+    assert quick(waves(), precision="bfloat16").training["precision"] == "bfloat16"
+    assert seen == [torch.float32]

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import eddycast as ec
 from eddycast.data.loading import load_windows
-from eddycast.training.growth import Dispersion, GrowthFit
+from eddycast.model.dispersion import Dispersion
+from eddycast.training.growth import GrowthFit
 from eddycast.training.options import TrainOptions
 from eddycast.training.rollouts import LEAST_STARTS, LeadScores, Rollouts
 
@@ -43,8 +44,7 @@ def test_a_lead_that_few_stretches_of_data_reach_gets_a_wider_spread():
 
 def test_a_stored_perturbation_grows_up_to_its_last_step_and_then_fades(tmp_path):
     model = quick(waves(), calibrate=False)
-    model.model.perturbation, model.model.growth, model.model.temperature = 0.01, (0.5, 4), 0.6
-    model.model.fades_after = 6
+    model.model.dispersion = Dispersion(0.01, 0.5, 0.6, until=4, fades_after=6)
     model.save(tmp_path / "m")
     model, sizes = ec.load(tmp_path / "m"), []
     model.model.network.register_forward_pre_hook(lambda _, x: sizes.append((x[2].gains - 1).std()))
@@ -52,7 +52,7 @@ def test_a_stored_perturbation_grows_up_to_its_last_step_and_then_fades(tmp_path
     sizes = torch.stack(sizes[1:])
     squares = (sizes / sizes[0]).numpy() ** 2
     assert [*squares[:6], squares[-1]] == pytest.approx([1, 2, 3, 4, 4, 4, 1], rel=1e-3)
-    assert model.model.temperature == 0.6
+    assert model.model.dispersion.temperature == 0.6
 
 
 def test_several_starts_reach_the_last_lead_of_short_runs():

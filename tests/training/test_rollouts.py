@@ -64,6 +64,13 @@ def test_the_runs_at_the_ends_of_a_parameters_range_are_not_held_out():
     assert held == {2, 3, 4, 5}
 
 
+def test_of_a_few_runs_the_one_that_leaves_the_smallest_gap_is_held_out():
+    data = counting(7, 3).assign(Re=("sample", [100.0, 60, 140, 70, 160, 80, 120]))
+    windows = load_windows(data, DataOptions(parameters="Re"))
+    held = {windows.split(0.1, np.random.default_rng(i))[1].parameters[0, 0] for i in range(20)}
+    assert held == {70}
+
+
 def test_the_kept_weights_follow_the_rollouts_and_not_the_loss():
     status = Status(Budget(200, 200, None), validation_losses=[(50, 3), (100, 2), (150, 1)])
     assert status.best == 150
@@ -110,15 +117,17 @@ def early_trial(monkeypatch):
     monkeypatch.setattr(stability, "MOST_CALLS", 64)
 
 
-def test_pushforward_is_on_only_against_drift_that_is_not_chance(early_trial, monkeypatch):
+def test_pushforward_is_on_unless_chance_decides_a_step_and_longer_against_drift(
+    early_trial, monkeypatch
+):
     def chosen(data):
         # The waves' empty shells would take up most of these few steps.
         options = SMALL | {"method": {"spectral_weight": 0}}
         return ec.train(data, steps=62, carry="change", **options).training["pushforward"]
 
-    assert chosen(waves(runs=20)) == 0
-    monkeypatch.setattr(stability, "ESCAPE", -0.4)  # any member now counts as out of range
     monkeypatch.setattr(stability, "DETERMINISTIC", 0.8)  # these models have hardly begun
+    assert chosen(waves(runs=20)) == 1
+    monkeypatch.setattr(stability, "ESCAPE", -0.4)  # any member now counts as out of range
     assert chosen(waves(runs=20)) == 3
     walks = np.random.default_rng(0).normal(size=(20, 20, 16)).cumsum(1)
     assert chosen(xr.Dataset({"u": (("sample", "time", "x"), walks)})) == 0

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import eddycast as ec
 from eddycast.data.loading import load_windows
+from eddycast.model.dispersion import Dispersion
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 from eddycast.training.loop import split_windows
@@ -75,7 +76,7 @@ def test_coefficients_are_the_products_with_each_axis_basis(seed, shape):
 def test_even_an_untrained_model_stays_bounded_and_is_stored_whole(periodic, tmp_path):
     data = waves(periodic=periodic)
     model = quick(data, network={"widths": (8,), "heads": 1}, calibrate=False)
-    model.model.perturbation = 0.1
+    model.model.dispersion = Dispersion(0.1)
     model.save(tmp_path / "m.safetensors")
     start = data.isel(sample=[0], time=[0]) + 0.2
     drawn = ec.load(tmp_path / "m.safetensors").sample(start, members=1, rollout=100)

@@ -18,10 +18,11 @@ from eddycast.distributed.world import World
 from eddycast.inference.options import SampleOptions
 from eddycast.model.model import Model
 from eddycast.ops.batch import Batch
+from eddycast.ops.device import keep_freed_memory
 from eddycast.ops.memory import layer_outputs, room_on
 from eddycast.ops.noise import Stream, keyed_rng, member_noise
 
-CPU_BATCH_CELLS = 2**16
+CPU_BATCH_CELLS = 2**18
 ACCELERATOR_BATCH_CELLS = 2**21
 # What a network call holds at once, for each byte of its largest layer's output.
 BYTES_AN_OUTPUT = 12
@@ -45,6 +46,8 @@ def draw_parts(
     """The workers take batches in turn, and the leader gets all their parts."""
     total, dataset = len(starts) * members, WindowDataset(starts.windows)
     mask = copy.deepcopy(model.mask).cpu()
+    if model.device.type == "cpu":
+        keep_freed_memory()
 
     def read(runs: range) -> tuple[range, Batch]:
         picks = starts.picks(*np.divmod(np.array(runs), members))

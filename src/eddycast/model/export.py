@@ -102,7 +102,7 @@ def _traced(step: Step) -> torch.onnx.ONNXProgram:
 
 def _metadata(step: Step) -> dict[str, str]:
     """Return JSON texts of each tensor's channels with their units, the axes, lead and growth."""
-    schema = step.model.schema
+    schema, dispersion = step.model.schema, step.model.dispersion
     channels = {
         "history": schema.inputs.fields,
         "static": schema.static,
@@ -116,7 +116,6 @@ def _metadata(step: Step) -> dict[str, str]:
         "scalars": [{"name": name} for name in schema.scalars],
         "axes": [axis.model_dump() for axis in schema.outputs.axes],
         "lead": schema.lead.model_dump(),
-        "growth": dict(zip(("power", "until"), step.model.growth, strict=True))
-        | {"fades_after": step.model.fades_after},
+        "growth": {key: getattr(dispersion, key) for key in ("power", "until", "fades_after")},
     }
     return {key: json.dumps(entry) for key, entry in entries.items()}

@@ -78,10 +78,26 @@ def _from_version_4(header: Header, tensors: Tensors) -> None:
     header |= {"growth": [0.0, 1], "temperature": 1.0}
 
 
+def _from_version_5(header: Header, tensors: Tensors) -> None:
+    """It had no dense blocks, and each part of the dispersion was an entry of its own."""
+    power, until = header.pop("growth")
+    header["dispersion"] = {
+        "size": header.pop("perturbation"),
+        "power": power,
+        "until": until,
+        "fades_after": header.pop("fades_after", None),
+        "temperature": header.pop("temperature"),
+    }
+    network = header["options"]["network"]
+    if network["name"] == "unet":
+        network["dense"] = False
+
+
 MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {
     1: _from_version_1,
     2: _from_version_2,
     3: _from_version_3,
     4: _from_version_4,
+    5: _from_version_5,
 }
 """Each changes a file of its version, in place, into one of the next."""

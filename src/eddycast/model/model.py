@@ -13,6 +13,7 @@ from eddycast.core.errors import InputError
 from eddycast.core.schema import Schema
 from eddycast.integrators import SAMPLERS, Sampler
 from eddycast.methods.regression import predict
+from eddycast.model.dispersion import Dispersion
 from eddycast.model.options import ModelOptions
 from eddycast.networks import Sizes
 from eddycast.networks.perturbation import perturbed, perturbed_layers
@@ -26,9 +27,6 @@ from eddycast.ops.noise import Randomness, normal, whole_batch
 from eddycast.transforms.base import Chain, divided, pick
 from eddycast.transforms.constraints import Balances, DivergenceFree, Mask, PixelRange
 from eddycast.transforms.scaling import Scaling
-
-# A perturbation that fades is halved in so many steps.
-HALF_LIFE = 16
 
 Noise = Callable[[Sequence[int]], Tensor]
 """Each call gives new standard normal noise of a shape, on the model's device."""
@@ -63,6 +61,7 @@ class Model(nn.Module):
         self.schema, self.layout, self.scaling = schema, layout, scaling
         outputs = len(layout.fields)
         given = len(schema.given) + (schema.state_count if scaling.linear else 0)
+        given += outputs if scaling.kernel else 0
         given += 0 if scaling.positions is None else len(scaling.positions)
         given += len(schema.inputs.fields) if schema.own_masks else 0
         grid = layout.shape, tuple(axis.periodic for axis in layout.axes), len(schema.scalars)
@@ -86,14 +85,7 @@ class Model(nn.Module):
             pixels=PixelRange() if schema.kind == "images" else None,
         )
         self.register_buffer("spread", torch.ones(outputs, *[1] * len(layout.axes)))
-        self.perturbation = 0.0
-        """Each member's gains on its layers' inputs have this standard deviation, around 1."""
-        self.growth = 0.0, 1
-        """In a rollout that grows as this power of the step's number, up to this step."""
-        self.fades_after: int | None = None
-        """Past this step it dies away, or it would bias each member's long-time statistics."""
-        self.temperature = 1.0
-        """The noise that a member starts from is scaled by this."""
+        self.dispersion = Dispersion()
         self.dtype = torch.float32
         """The precision of the networks' products. Weights and transforms stay in float32."""
         self.eval()
@@ -105,7 +97,7 @@ class Model(nn.Module):
     @property
     def gain_count(self) -> int:
         """It is how many numbers make up one member's perturbation."""
-        return sum(perturbed_layers(self.network).values()) if self.perturbation else 0
+        return sum(perturbed_layers(self.network).values()) if self.dispersion.size else 0
 
     def run_on(self, device: torch.device, dtype: torch.dtype) -> None:
         self.to(device).dtype = dtype
@@ -136,10 +128,10 @@ class Model(nn.Module):
         condition = self._condition(batch)
         net = self.tiling.over_frame(net) if self.tiling else net
         if perturbation is not None:
-            condition = replace(condition, gains=1 + self.perturbation * perturbation)
+            condition = replace(condition, gains=1 + self.dispersion.size * perturbation)
         elif batch.starts is not None:
             condition = condition.with_copies(batch.starts)
-        first = self.temperature * draw()
+        first = self.dispersion.temperature * draw()
         drawn = method.sample(net, first, condition, sampler, steps or method.sampler_steps, draw)
         mean = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
         state = self.decode(drawn.x + (self.spread - 1) * (drawn.x - mean), batch)
@@ -160,7 +152,7 @@ class Model(nn.Module):
         noise = noise or partial(torch.randn, device=self.device)
         own = self._draw_perturbation(batch, noise)
         for lead in itertools.count(1):
-            perturbation = None if own is None else own * self._strength(lead)
+            perturbation = None if own is None else own * self.dispersion.growth(lead)
             prediction = self.step(batch, noise, sampler, steps, perturbation)
             yield prediction
             if batch.steps == 1:
@@ -212,11 +204,6 @@ class Model(nn.Module):
     def _forecast(self, like: Tensor, batch: Batch) -> Compensated:
         """Return the state that the transforms give where the network adds nothing."""
         return self.decode(torch.zeros_like(like), batch, False)
-
-    def _strength(self, lead: int) -> float:
-        power, longest = self.growth
-        past = 0 if self.fades_after is None else max(0, lead - self.fades_after)
-        return min(lead, longest) ** power * 0.5 ** (past / HALF_LIFE)
 
     def _advanced(self, batch: Batch, prediction: Prediction) -> Batch:
         channels = self.schema.channels(self.schema.inputs.names)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from eddycast.core.errors import InputError
 from eddycast.core.files import PathLike
 from eddycast.core.schema import Schema
+from eddycast.model.dispersion import Dispersion
 from eddycast.model.file import as_damage, read_tensors
 from eddycast.model.model import Model
 from eddycast.model.options import ModelOptions
@@ -25,10 +27,7 @@ class StoredModel:
     training: dict[str, Any]
     statistics: TrainingStatistics
     tensors: dict[str, Tensor]
-    perturbation: float
-    growth: tuple[float, int]
-    temperature: float
-    fades_after: int | None
+    dispersion: Dispersion
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
@@ -36,11 +35,9 @@ class StoredModel:
         with as_damage(path, "model"):
             options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["schema"])
             statistics = TrainingStatistics.taken_from(tensors)
-            record, (power, longest) = dict(header["training"]), header["growth"]
-            size, growth = float(header["perturbation"]), (float(power), int(longest))
-            fades = header.get("fades_after")
-            rest = float(header["temperature"]), None if fades is None else int(fades)
-            return cls(path, options, schema, record, statistics, tensors, size, growth, *rest)
+            dispersion = TypeAdapter(Dispersion).validate_python(header["dispersion"])
+            record = dict(header["training"])
+            return cls(path, options, schema, record, statistics, tensors, dispersion)
 
     def build(self, network: Builder | None) -> Model:
         """Build the model. `network` is the user's function, if the model was trained with one."""
@@ -72,6 +69,5 @@ class StoredModel:
         shape = len(self.schema.outputs.fields), *self.schema.outputs.shape
         mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
         model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
-        model.perturbation, model.growth = self.perturbation, self.growth
-        model.temperature, model.fades_after = self.temperature, self.fades_after
+        model.dispersion = self.dispersion
         return model

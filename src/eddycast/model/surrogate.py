@@ -51,10 +51,7 @@ class Surrogate:
         header = {
             "options": self.model.options.model_dump(),
             "schema": self.model.schema.model_dump(),
-            "perturbation": self.model.perturbation,
-            "growth": self.model.growth,
-            "fades_after": self.model.fades_after,
-            "temperature": self.model.temperature,
+            "dispersion": self.model.dispersion._asdict(),
             "training": self.training,
         }
         write_tensors(path, "model", header, self.model.state_dict() | self.statistics.tensors())

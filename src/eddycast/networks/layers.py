@@ -30,6 +30,12 @@ class GroupNorm(nn.GroupNorm):
         return super().forward(x.float()).to(x.dtype) if x.is_cpu else super().forward(x)
 
 
+def self_attention(qkv: Tensor, heads: int) -> Tensor:
+    """Mix tokens `(batch, token, 3 × width)`, which hold queries, keys and values side by side."""
+    parts = (part.transpose(1, 2) for part in qkv.unflatten(2, (3, heads, -1)).unbind(2))
+    return attend(*parts).transpose(1, 2).flatten(2)
+
+
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Apply scaled dot-product attention. A CPU's fused kernel is slow to train in bfloat16."""
     if not query.is_cpu:
@@ -67,7 +73,7 @@ class TimeEmbedding(nn.Module):
 
 
 class ConvolutionBlock(nn.Module):
-    """It adds a pair of convolutions, with the time embedding as a scale and shift between.
+    """It adds a pair of convolutions, with any time embedding as a scale and shift between.
 
     If `projected`, the skip has a pointwise layer of its own, and the sum is divided by √2.
     """
@@ -80,14 +86,15 @@ class ConvolutionBlock(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.norm = group_norm(width)
         self.first = Convolution(width, width, periodic, bias=False)
-        self.film_norm = group_norm(width, affine=False)
-        self.film = zeroed(nn.Linear(embedding, 2 * width))
+        self.film_norm = group_norm(width, affine=not embedding)
+        self.film = zeroed(nn.Linear(embedding, 2 * width)) if embedding else None
         self.second = zeroed(Convolution(width, width, periodic, bias=False))
 
-    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
-        h = self.first(self.norm(x), activate=True)
-        scale, shift = per_sample(self.film(embedding), h).chunk(2, dim=1)
-        h = (self.film_norm(h) * (1 + scale)).add_(shift)
+    def forward(self, x: Tensor, embedding: Tensor | None) -> Tensor:
+        h = self.film_norm(self.first(self.norm(x), activate=True))
+        if self.film is not None:
+            scale, shift = per_sample(self.film(embedding), h).chunk(2, dim=1)
+            h = (h * (1 + scale)).add_(shift)
         h = self.second(self.dropout(h), activate=True)
         return h.add_(x) if self.skip is None else (h + self.skip(x)) / math.sqrt(2)
 
@@ -123,10 +130,7 @@ class AttentionBlock(nn.Module):
         for axis, places in enumerate(self.axes):
             cells = cells + places.to(x.dtype)[(slice(None), *[None] * (x.ndim - 3 - axis))]
         tokens = cells.flatten(1, -2)
-        qkv = self.qkv(self.norm(tokens)).unflatten(2, (3, self.heads, -1))
-        query, key, value = (part.transpose(1, 2) for part in qkv.unbind(2))
-        mixed = attend(query, key, value)
-        tokens = tokens + self.out(mixed.transpose(1, 2).flatten(2))
+        tokens = tokens + self.out(self_attention(self.qkv(self.norm(tokens)), self.heads))
         tokens = tokens + self.mlp(tokens)
         return tokens.reshape(cells.shape).movedim(-1, 1)
 

@@ -1,4 +1,4 @@
-"""The default network: a UNet of gated, depthwise blocks, with attention at its coarsest level."""
+"""The default network: a UNet of gated or dense blocks, with attention at its coarsest level."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from eddycast.networks.base import Sizes
-from eddycast.networks.gated import Attention, GatedBlock, interpolating
+from eddycast.networks.blocks import Attention, DenseBlock, GatedBlock, interpolating
 from eddycast.networks.layers import TimeEmbedding, zeroed
 from eddycast.networks.padding import continued
 from eddycast.networks.shuffle import depth_to_space, space_to_depth
@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     widths: tuple[int, ...]
     encoder: tuple[int, ...]
     decoder: tuple[int, ...]
+    dense: bool
     heads: int
     embedding: int
     dropout: float
@@ -44,19 +45,19 @@ class Level(nn.Module):
         super().__init__()
         width, cells = plan.widths[level], 2 ** len(sizes.shape)
 
-        def stage(counts: tuple[int, ...]) -> nn.ModuleList:
+        def stage(counts: tuple[int, ...], dense: bool, attends: bool) -> nn.ModuleList:
+            block = DenseBlock if dense else GatedBlock
             blocks = nn.ModuleList(
-                GatedBlock(width, embedding, sizes.periodic, plan.dropout)
-                for _ in range(counts[level])
+                block(width, embedding, sizes.periodic, plan.dropout) for _ in range(counts[level])
             )
-            if blocks and level == len(counts) - 1:
+            if blocks and attends and level == len(counts) - 1:
                 blocks.insert(len(blocks) // 2, Attention(width, plan.heads))
             return blocks
 
         self.down = nn.Linear(cells * inputs, width)
-        self.encoder = stage(plan.encoder)
+        self.encoder = stage(plan.encoder, plan.dense, attends=True)
         self.noise = nn.Linear(cells * sizes.noise, width, bias=False) if sizes.noise else None
-        self.decoder = stage(plan.decoder)
+        self.decoder = stage(plan.decoder, dense=False, attends=not plan.dense)
         self.up = nn.Linear(width, cells * (inputs if level else sizes.channels))
 
 

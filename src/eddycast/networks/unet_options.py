@@ -14,7 +14,7 @@ from eddycast.networks.tiles import Tiling
 from eddycast.networks.unet import Plan, UNet
 
 Blocks = Annotated[tuple[Annotated[int, Field(ge=0, le=16)], ...], CommaSeparated]
-FOLLOW_THE_DATA = "widths", "encoder", "decoder", "positions", "cell_weights"
+FOLLOW_THE_DATA = "widths", "encoder", "decoder", "dense", "positions", "cell_weights"
 
 # Levels are added until the coarsest has no more cells than this, so attention has a bounded cost.
 ATTENDED_CELLS = 128
@@ -37,6 +37,8 @@ class UNetOptions(Architecture):
     """These two count the blocks at each level, on the way down and on the way up."""
     blocks: int | None = Field(None, ge=1, le=16)
     """It gives every level this many blocks each way, where those two are left out."""
+    dense: bool | None = None
+    """The encoder has full convolutions in place of gated ones, and only it has attention."""
     heads: int = Field(4, ge=1)
     embedding: Width = 32
     dropout: float = Field(0.0, ge=0, lt=1)
@@ -69,6 +71,7 @@ class UNetOptions(Architecture):
             "widths": widths,
             "encoder": [self.blocks] * depth if self.blocks else encoder,
             "decoder": [self.blocks or 1] * depth,
+            "dense": not problem.is_local,
             "positions": is_fixed,
             "cell_weights": is_fixed and is_small and not problem.is_local,
             "tile": tile,
@@ -91,14 +94,14 @@ def _depth(shape: Sequence[int]) -> int:
 def _levels(depth: int, problem: Problem) -> tuple[list[int], list[int]]:
     """Return each level's width, and the blocks of its encoder.
 
-    A short step changes each cell by its neighbours, so its work is on the fine levels. A long one
-    is decided by the large scales.
+    A short step is a precise product of neighbouring values, which takes width. A long one takes
+    depth, and its dense blocks cost more for each channel.
     """
     if problem.is_local:
         widths, blocks = [min(32 * 2**level, 96) for level in range(depth)], [2] * depth
     else:
-        widths = [min(16 * 2**level, 64) for level in range(depth - 1)] + [96]
-        blocks = [min(level, 2) for level in range(depth - 1)] + [5]
+        widths = [32 if level < min(2, depth - 1) else 64 for level in range(depth)]
+        blocks = [1] + [2] * (depth - 1)
     # The finest level holds a mean and a departure for every field, in each cell of its block.
     least = min(16 * math.ceil(problem.fields * 2 ** len(problem.shape) / 8), WIDEST_FOR_FIELDS)
     return [max(width, least) for width in widths], blocks

@@ -92,7 +92,7 @@ def _train_options(
     shared = study.train | study.model_dump(include=HARDWARE)
     network = look_up(METHODS, method, "method").network or name_in(changes.get("network"))
     settings = shared.get("network") or {}
-    named = name_in(settings)
+    named = "custom" if callable(settings) else name_in(settings)
     owners = (
         [named] if named else [x for x in UNETS if set(settings) <= set(NETWORKS[x].model_fields)]
     )

@@ -16,6 +16,7 @@ from eddycast.networks.base import Problem
 from eddycast.ops.device import pick_dtype
 from eddycast.ops.memory import room_on
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
+from eddycast.training.kernel import add_kernel
 from eddycast.training.normalization import changes_little, damp, fit_scaling, sample_of
 from eddycast.training.options import TrainOptions
 from eddycast.training.transfer import KEEPS_MODEL, scaling_from
@@ -48,12 +49,15 @@ def new_model(
     windows: TrainingWindows,
     validation: TrainingWindows,
     options: TrainOptions,
-    linear: bool,
+    is_record: bool,
     carries: bool,
     world: World,
 ) -> Model:
-    """The leader builds it and picks the precision, so that all workers start alike."""
-    model = world.broadcast(partial(_built, windows, validation, options, linear, carries))
+    """The leader builds it and picks the precision, so that all workers start alike.
+
+    The data `is_record` if it is a few long runs, whose ends are held out.
+    """
+    model = world.broadcast(partial(_built, windows, validation, options, is_record, carries))
     is_auto = options.precision == "auto" and not options.network.takes_bfloat16
     precision = "float32" if is_auto else options.precision
     model.run_on(world.device, world.broadcast(partial(pick_dtype, precision, world.device)))
@@ -64,7 +68,7 @@ def _built(
     windows: TrainingWindows,
     validation: TrainingWindows,
     options: TrainOptions,
-    linear: bool,
+    is_record: bool,
     carries: bool,
 ) -> Model:
     cells = math.prod(windows.layout.shape)
@@ -80,7 +84,11 @@ def _built(
         if "damping" in scaling.targets.parts:  # it would remove what only the new data shows
             damp(scaling, windows, validation)
     else:
-        scaling = fit_scaling(windows, validation, linear, carries)
+        scaling = fit_scaling(windows, validation, options.linear and is_record, carries)
+        # The kernel knows only states like the training starts, which a rollout soon leaves.
+        is_single = not is_record and windows.reach.max() == 1 and schema.state_count
+        if options.linear and is_single and len(validation) and not windows.layout.has_shifts:
+            add_kernel(scaling, windows, validation)
     if builder is None:
         with torch.device("meta"):
             size = sum(weight.nbytes for weight in Model(options, schema, scaling).parameters())

@@ -9,9 +9,10 @@ import numpy as np
 
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
+from eddycast.model.dispersion import Dispersion
 from eddycast.model.model import Model
 from eddycast.training.budget import CALIBRATION_SHARE
-from eddycast.training.growth import Dispersion, GrowthFit, allowance
+from eddycast.training.growth import GrowthFit, allowance
 from eddycast.training.perturbation import (
     CLOSE,
     FIRST_GUESS,
@@ -64,7 +65,7 @@ class Calibration:
     def run(self, samples: int) -> dict[str, Any]:
         """Calibrate after a run that took so many `samples`, and return the held-out scores."""
         model, held = self.model, self.validation
-        model.perturbation, model.fades_after = PRIOR_SIZE, FORECAST_STEPS
+        model.dispersion = Dispersion(PRIOR_SIZE, fades_after=FORECAST_STEPS)
         if not len(held):
             return {"calibration": "prior"}
         self._calls = self._affordable(samples)
@@ -79,7 +80,6 @@ class Calibration:
         scores = single = self._widen(steps, aim)
         if refits:
             rollouts = self._plan((self._calls - self._done) / (TRIALS + 1), LONGEST)
-            model.fades_after = max(FORECAST_STEPS, rollouts.longest)
             scores = self._follow(rollouts, single)
             single = self._scores(steps)
         elif has_rollouts:
@@ -88,11 +88,14 @@ class Calibration:
         return summary(single, scores, rollouts.baselines(self.training), model.layout.names)
 
     def _perturb(self, rollouts: Rollouts, aim: float) -> None:
+        model = self.model
+
         def scores_at(size: float) -> LeadScores:
-            self.model.perturbation = size or NO_SIZE
+            model.dispersion = model.dispersion._replace(size=size or NO_SIZE)
             return self._scores(rollouts)
 
-        self.model.perturbation = fit_size(scores_at, FIRST_GUESS, LARGEST_SIZE, aim)[0]
+        size, _ = fit_size(scores_at, FIRST_GUESS, LARGEST_SIZE, aim)
+        model.dispersion = model.dispersion._replace(size=size)
 
     def _follow(self, rollouts: Rollouts, single: LeadScores) -> LeadScores:
         """Fit the perturbation to whole rollouts, and keep it only where their CRPS agrees.
@@ -100,15 +103,16 @@ class Calibration:
         The `single` steps had more starts than these, so they give the first lead's error.
         """
         model, factors = self.model, self.model.spread.clone()
-        guess = Dispersion(model.perturbation or FIRST_GUESS)
+        guess = Dispersion(model.dispersion.size or FIRST_GUESS)
 
         def apply(setting: Dispersion) -> None:
-            model.perturbation = setting.size
-            model.growth = (setting.power, rollouts.longest if setting.power else 1)
-            if model.options.method.draws_members:
-                model.temperature = setting.temperature
-            else:
+            if not model.options.method.draws_members:
                 model.spread.copy_(factors * setting.temperature)
+                setting = setting._replace(temperature=1.0)
+            model.dispersion = setting._replace(
+                until=rollouts.longest if setting.power else 1,
+                fades_after=max(FORECAST_STEPS, rollouts.longest),
+            )
 
         apply(Dispersion(NO_SIZE))
         plain = self._scores(rollouts)

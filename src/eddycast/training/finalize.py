@@ -32,6 +32,8 @@ def finished_model(
     status, options, model = trainer.status, trainer.options, copy.deepcopy(trainer.best)
     found: dict[str, Any] = {}
     _measure_batch_norms(model, trainer)
+    # Members are drawn in float32, and bfloat16's rounding would pass for error and for spread.
+    model.dtype = torch.float32
     # A held-out sample says nothing about the spread of an unconditional model's.
     if not model.schema.is_unconditional:
         if options.calibrate:
@@ -85,7 +87,7 @@ def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surro
     status, options, predictor = trainer.status, trainer.options, trainer.predictor
     record: dict[str, Any] = {
         **status.length,
-        "precision": str(model.dtype).removeprefix("torch."),
+        "precision": str(trainer.model.dtype).removeprefix("torch."),
         "training_pairs": len(trainer.training),
         "validation_pairs": len(trainer.validation),
         "validation_losses": status.validation_losses,

@@ -6,10 +6,11 @@ does a perturbation of one size. The fit runs on a model of the variance, since 
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from eddycast.model.dispersion import Dispersion
 from eddycast.training.perturbation import LARGEST_SIZE
 from eddycast.training.rollouts import LeadScores
 
@@ -20,14 +21,6 @@ STEPS = np.geomspace(1 / 16, 16, 81)
 SIMPLICITY = 0.005
 # The first lead counts this much, since many forecasts end there.
 FIRST_LEAD = 4
-
-
-class Dispersion(NamedTuple):
-    """The perturbation is `size` × lead ** `power`, and the `temperature` scales the noise."""
-
-    size: float
-    power: float = 0.0
-    temperature: float = 1.0
 
 
 @dataclass(frozen=True)

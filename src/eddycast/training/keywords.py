@@ -83,9 +83,10 @@ class Recipe(Options):
     """Train on this many steps in a row, with gradients through them."""
     pushforward: int | None = Field(None, ge=0, le=64)
     """Before those, let the model take up to this many steps of its own, without gradients. By
-    default it takes 3 if its held-out rollouts drift, and otherwise none."""
+    default it takes 1 where a step is nearly deterministic, or 3 if its rollouts also drift."""
     linear: bool = True
-    """On a few long runs, learn the residual of a linear forecast, if that validates better."""
+    """Learn the residual of a regression, if that validates better. It is linear on a few long
+    runs, and has a kernel on many pairs of a start and an end."""
     calibrate: bool = True
     """Fit the members' perturbations and their spread to the held-out data after training."""
     precision: Precision = "auto"

@@ -65,9 +65,8 @@ class Trainer:
     def _build(self) -> None:
         """Make the models and their optimizers anew, for the carry that the status names."""
         options, world, carries = self.options, self.world, self.status.carry != "state"
-        # With many runs the network does better alone, as it has no ghosts of fronts to undo.
-        linear = options.linear and self.windows.splits_in_time
-        self.model = new_model(self.training, self.validation, options, linear, carries, world)
+        split = self.training, self.validation
+        self.model = new_model(*split, options, self.windows.splits_in_time, carries, world)
         self.accumulation = Accumulation.plan(self.model, self.training, options, world)
         self.ema, self.kept = copy.deepcopy(self.model), copy.deepcopy(self.model)
         """`kept` is the EMA at its best on held-out data, since small data sets overfit."""
@@ -138,8 +137,8 @@ class Trainer:
                     rival.status.budget, rival.status.elapsed = status.budget, status.elapsed
                     self.restore(rival._state())
                     found = other
-            if np.median(self.training.reach) >= found.pushforward + options.unroll:
-                pushforward = found.pushforward
+            spare = int(np.median(self.training.reach)) - options.unroll
+            pushforward = max(0, min(found.pushforward, spare))
         self.status.is_stabilized = True
         if options.pushforward is None:
             self.status.pushforward = pushforward

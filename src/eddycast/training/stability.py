@@ -24,7 +24,9 @@ DRIFT, ESCAPE = 2.0, 0.5
 BOUNDED_WORTH = 1.5
 # Under this share of the CRPS of past increments, a step's error is the model's and not chance.
 DETERMINISTIC = 1 / 3
-PUSHFORWARD = 3
+# One step of its own teaches a model to return to the attractor, which the data never leaves.
+# More pay only against drift, since they also damp the true growth of errors in chaos.
+PUSHFORWARD, AGAINST_DRIFT = 1, 3
 
 
 def validation_rollouts(windows: TrainingWindows, options: TrainOptions) -> Rollouts | None:
@@ -42,7 +44,6 @@ class Stability:
     escapes: bool
     drifts: bool
     pushforward: int
-    """It pays only against drift, since it also damps the true growth of errors in chaos."""
 
     @classmethod
     def of(cls, model: Model, rollouts: Rollouts, training: TrainingWindows, world: World) -> Self:
@@ -52,8 +53,9 @@ class Stability:
         drifts = escapes or not (last <= DRIFT * baselines["climatology"].crps[-1]).all()
         # Where chance decides a step, the true next state does not follow from the model's own.
         is_determined = not (first > DETERMINISTIC * baselines["increments"].crps[0]).any()
-        pays = drifts and is_determined and model.options.method.sampler_steps == 1
-        return cls(scores.score, escapes, drifts, PUSHFORWARD if pays else 0)
+        pays = is_determined and model.options.method.sampler_steps == 1
+        steps = AGAINST_DRIFT if drifts else PUSHFORWARD
+        return cls(scores.score, escapes, drifts, steps if pays else 0)
 
     def beats(self, other: Self) -> bool:
         return self.score * BOUNDED_WORTH**self.escapes < other.score * BOUNDED_WORTH**other.escapes

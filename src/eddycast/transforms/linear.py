@@ -83,10 +83,10 @@ class LinearForecast(Transform):
         return fits
 
 
-def floored_std(anomalies: Tensor, mean: Tensor) -> Tensor:
+def floored_std(anomalies: Tensor, mean: Tensor, floor: float = VARIANCE_FLOOR) -> Tensor:
     """Return each cell's standard deviation, or 0 for a field that varies only by rounding."""
     variance = anomalies.square().mean(0)
     cells = tuple(range(1, variance.ndim))
     overall = variance.mean(cells, keepdim=True)
     varies = overall.sqrt() > 1e-14 * mean.abs().amax(cells, keepdim=True)
-    return varies * ((variance + VARIANCE_FLOOR * overall) / (1 + VARIANCE_FLOOR)).sqrt()
+    return varies * ((variance + floor * overall) / (1 + floor)).sqrt()

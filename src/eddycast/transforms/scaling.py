@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from eddycast.core.schema import Schema
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
-from eddycast.transforms.base import Chain
+from eddycast.transforms.base import Chain, divided
 from eddycast.transforms.damping import Damping
+from eddycast.transforms.kernel import KernelForecast
 from eddycast.transforms.linear import LinearForecast
 from eddycast.transforms.normalization import Logarithm, Normalization, Residual
 
@@ -56,6 +57,11 @@ class Scaling(nn.Module):
             bases = [stored[x] for x in sorted(stored) if x.startswith(f"{prefix}basis")]
             blanks = [torch.zeros(x.shape) for x in (gains, *bases)]
             damping = Damping(schema.sources, cells, each(), blanks[0], blanks[1:])
+        kernel, prefix = None, "scaling.targets.kernel."
+        if f"{prefix}anchors" in stored:
+            count = schema.state_count
+            cells = Normalization(torch.zeros(count, *space), torch.zeros(count, *cell))
+            kernel = KernelForecast.blank(stored, prefix, cells)
         has_residual = "scaling.targets.residual.carry" in stored
         return cls(
             normalization(len(schema.given), *cell),
@@ -64,7 +70,8 @@ class Scaling(nn.Module):
                 residual=Residual(schema.sources, each(), each()) if has_residual else None,
                 damping=damping,
                 linear=linear,
-                normalization=normalization(outputs, *(space if linear else cell)),
+                kernel=kernel,
+                normalization=normalization(outputs, *(space if linear or kernel else cell)),
             ),
             torch.zeros(stored["scaling.positions"].shape)
             if "scaling.positions" in stored
@@ -76,9 +83,13 @@ class Scaling(nn.Module):
         return getattr(self.targets, "linear", None)
 
     @property
+    def kernel(self) -> KernelForecast | None:
+        return getattr(self.targets, "kernel", None)
+
+    @property
     def carries(self) -> bool:
         """Whether any of the start reaches the next state without passing through the network."""
-        return len(self.targets.parts) > 1
+        return bool(self.targets.parts.keys() - {"normalization", "kernel"})
 
     @property
     def unit(self) -> Tensor:
@@ -86,10 +97,11 @@ class Scaling(nn.Module):
         return self.targets.get_buffer("normalization.scale")
 
     def given_fields(self, batch: Batch) -> list[Tensor]:
-        """Return the history and static fields at unit size, then any anomalies or positions."""
+        """Return the history and static fields at unit size, then what the transforms add."""
         given = self.fields.encode(Compensated.cat([batch.states, batch.static], 1), batch)
         local = [self.linear.cells.encode(batch.states, batch)] if self.linear else []
         fields = [x.value for x in (given, *local)]
+        fields += [divided(self.kernel.forecast(batch), self.unit)] if self.kernel else []
         if self.positions is None:
             return fields
         return [*fields, self.positions.expand(given.value.shape[0], *self.positions.shape)]

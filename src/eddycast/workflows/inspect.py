@@ -142,7 +142,7 @@ def _describe_model(path: Path) -> dict[str, Any]:
     stored = StoredModel.read(path)
     schema, tensors = stored.schema, stored.tensors
     carry = tensors.get("scaling.targets.residual.carry", 0 * tensors["spread"])
-    linear = "scaling.targets.linear.patterns" in tensors
+    linear = any(f"scaling.targets.{x}.patterns" in tensors for x in ("linear", "kernel"))
     kinds = ["residual" if linear else "change" if x else "state" for x in carry.flatten()]
     columns = zip(schema.outputs.fields, kinds, tensors["spread"].flatten().tolist(), strict=True)
     weights = [x for name, x in tensors.items() if name.startswith(("network.", "predictor."))]

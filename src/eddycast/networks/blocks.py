@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from eddycast.networks.layers import attend, zeroed
+from eddycast.networks.layers import ConvolutionBlock, self_attention, zeroed
 from eddycast.networks.padding import wrap
 
 # Clipping a block's input here bounds it as a norm would. A norm also loses the amplitude, which
@@ -86,6 +86,18 @@ class GatedBlock(nn.Module):
         return x + self.out(self.dropout(gate * value))
 
 
+class DenseBlock(ConvolutionBlock):
+    """It adds two full convolutions, which find the small features that decide a long step."""
+
+    def __init__(
+        self, width: int, embedding: int, periodic: Sequence[bool], dropout: float
+    ) -> None:
+        super().__init__(width, embedding, periodic, False, dropout)
+
+    def forward(self, x: Tensor, embedding: Tensor | None) -> Tensor:
+        return super().forward(x.movedim(x.ndim - 1, 1), embedding).movedim(1, x.ndim - 1)
+
+
 class Attention(nn.Module):
     """It adds self-attention between all cells."""
 
@@ -97,6 +109,4 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, embedding: Tensor | None) -> Tensor:
         tokens = functional.hardtanh(x, -BOUND, BOUND).flatten(1, -2)
-        qkv = self.qkv(tokens).unflatten(2, (3, self.heads, -1))
-        mixed = attend(*(part.transpose(1, 2) for part in qkv.unbind(2)))
-        return x + self.out(mixed.transpose(1, 2).flatten(2)).reshape(x.shape)
+        return x + self.out(self_attention(self.qkv(tokens), self.heads)).reshape(x.shape)
