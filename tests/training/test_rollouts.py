@@ -64,13 +64,6 @@ def test_the_runs_at_the_ends_of_a_parameters_range_are_not_held_out():
     assert held == {2, 3, 4, 5}
 
 
-def test_of_a_few_runs_the_one_that_leaves_the_smallest_gap_is_held_out():
-    data = counting(7, 3).assign(Re=("sample", [100.0, 60, 140, 70, 160, 80, 120]))
-    windows = load_windows(data, DataOptions(parameters="Re"))
-    held = {windows.split(0.1, np.random.default_rng(i))[1].parameters[0, 0] for i in range(20)}
-    assert held == {70}
-
-
 def test_the_kept_weights_follow_the_rollouts_and_not_the_loss():
     status = Status(Budget(200, 200, None), validation_losses=[(50, 3), (100, 2), (150, 1)])
     assert status.best == 150

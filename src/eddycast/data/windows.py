@@ -17,8 +17,6 @@ from eddycast.data.regrid import Regrid
 
 # With fewer runs than this, holding one out costs too much; each gives up its end instead.
 MIN_RUNS_TO_HOLD_OUT = 5
-# Among no more runs than this, one that is held out at random may leave a wide gap in a parameter.
-FEW_RUNS = 20
 
 Store = Frames | FileFrames | np.ndarray
 """Indexed by an array of frame numbers, it gives those frames, each `(channel, *space)`."""
@@ -190,9 +188,8 @@ class TrainingWindows(Windows):
     def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self]:
         """Return training and validation windows that share no frame, and no copy of one.
 
-        Whole runs are held out if there are enough, and otherwise the end of each run. Of a few
-        runs, those go whose parameters lie nearest to others'. If nothing would be left to train
-        on, nothing is held out.
+        Whole runs are held out if there are enough, and otherwise the end of each run. If that
+        would leave nothing to train on, nothing is held out.
         """
         groups = np.unique(self.groups)
         if self.splits_in_time:
@@ -203,11 +200,9 @@ class TrainingWindows(Windows):
                 late = starts[len(starts) - round(fraction * len(starts)) :]
                 held |= own & np.isin(self.places, late)
         else:
-            order = rng.permutation(groups)
-            if len(groups) <= FEW_RUNS:
-                order = order[np.argsort(self._gaps(order), kind="stable")]
             # Without the runs at the ends of a parameter's range, the model would extrapolate.
             ends = self.groups[np.append(self.parameters.argmin(0), self.parameters.argmax(0))]
+            order = rng.permutation(groups)
             order = order[np.argsort(np.isin(order, ends), kind="stable")]
             held = np.isin(self.groups, order[: math.ceil(fraction * len(groups))])
         frames = self.originals[self.frames]
@@ -215,14 +210,6 @@ class TrainingWindows(Windows):
         if touches.all():
             held = touches = np.zeros(len(self), bool)
         return self._only(~touches), self._only(held)
-
-    def _gaps(self, groups: np.ndarray) -> np.ndarray:
-        """Return each group's distance to its two nearest others, in the parameters' ranges."""
-        points = self.parameters[[np.argmax(self.groups == group) for group in groups]]
-        ranges = np.ptp(points, axis=0)
-        points = points / np.where(ranges > 0, ranges, 1)
-        distances = np.linalg.norm(points[:, None] - points, axis=-1)
-        return np.sort(distances)[:, 1:3].sum(axis=1).round(9)
 
     def subset(self, count: int, rng: np.random.Generator) -> Self:
         """Pick `count` at random. With the same `rng`, a smaller subset lies within a larger."""
