@@ -80,8 +80,9 @@ def before(asked):
 
     rows = [row("before", 1.0, seed, steps=STEPS) for seed in asked.seeds]
     minutes = statistics.mean(x[3] for x in rows) / 60
-    rows += [row("now", 0.5, seed, minutes=minutes / 2) for seed in asked.seeds]
-    rows += [row("now", 1.0, 0, minutes=minutes)]
+    # Reading the data and fitting its scaling come on top of the minutes.
+    rows += [row("now", 0.5, seed, minutes=0.45 * minutes) for seed in asked.seeds]
+    rows += [row("now", 1.0, 0, minutes=0.95 * minutes)]
     print_table(["", "Seed", "Steps", "CPU seconds", *HEADER, "Floor of `w1`"], rows)
     sides = "before", "now"
     rounds = [[job(x, "speed", model=path(x), data=test) for x in sides] for _ in range(3)]

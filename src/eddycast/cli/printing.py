@@ -28,6 +28,8 @@ def print_scores(scores: dict[str, Any]) -> None:
         header = [field or "mean of fields", *(row.label for row in rows)]
         _print_table([header, *([f"  {key}", *(row.cells[key] for row in rows)] for key in keys)])
         print()
+    if "structure" in scores:
+        _print_structure(scores["structure"])
     for name in names if "by_lead" in scores else ():
         _print_by_lead(scores, name)
     if scores.get("long_time", {}).get("stationary"):
@@ -42,6 +44,19 @@ def print_scores(scores: dict[str, Any]) -> None:
         print(f"features: {scores['features']}; these are not Inception's FID and recall")
     if left_out := scores["cases_without_reference"]:
         print(f"cases left out, with no reference at their time: {left_out}")
+
+
+def _print_structure(structure: Mapping[str, Any]) -> None:
+    from eddycast.evaluation.table import classifier_text, structure_cells
+
+    off = [structure_cells(row) for row in structure["statistics"] if row["is_off"]]
+    if off:
+        header = ["wrong in single members", "reference", "ensemble", "noise floor"]
+        _print_table([header, *([f"  {name}", *cells] for name, *cells in off)])
+    if structure["classifier"]:
+        print(classifier_text(structure["classifier"]))
+    if off or structure["classifier"]:
+        print()
 
 
 def _print_by_lead(scores: dict[str, Any], field: str) -> None:

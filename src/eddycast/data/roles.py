@@ -7,6 +7,7 @@ import numpy as np
 
 from eddycast.core.errors import InputError, about, reading
 from eddycast.core.layout import Layout
+from eddycast.data.pairing import check_pairing
 from eddycast.io.axes import ancillary_variables, numeric_variables
 from eddycast.io.concat import Shard
 from eddycast.io.metadata import metadata_of
@@ -53,6 +54,8 @@ def read_roles(source: Source, options: DataOptions, inputs_from: Source | None)
         inputs = [
             _in_step(*x) for x in zip(all_to_series(given_shards, given), outputs, strict=True)
         ]
+        if inputs_from is not None:
+            check_pairing(inputs, outputs)
     static = _static_names(outputs[0], inputs[0], options.static)
     fixed = options.model_copy(update={"fields": static, "frames": ":"})
     still = [static_series(x, fixed, outputs[0].layout) for x in shards if static]

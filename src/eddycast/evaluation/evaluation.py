@@ -24,6 +24,7 @@ from eddycast.evaluation.options import EvaluateOptions
 from eddycast.evaluation.quantities import default_quantities, distributions, users_quantities
 from eddycast.evaluation.remarks import remarks
 from eddycast.evaluation.scores import Scorer, summarize
+from eddycast.evaluation.structure import Structure
 from eddycast.evaluation.verdict import Verdict
 from eddycast.io.options import DataOptions
 from eddycast.io.reader import Source, read, read_all
@@ -115,13 +116,18 @@ class Evaluation:
         return LongTime(self.matching, self.layout, self.settings, self.world)
 
     @cached_property
+    def _structure(self) -> Structure:
+        test, independent = self._leads.test, Dependence.of(self.matching, self.matches).independent
+        counts = test.members, test.outcomes
+        return Structure.of(self.matches, counts, self.layout, independent, self.settings.seed)
+
+    @cached_property
     def verdict(self) -> Verdict:
         units = self._lead_units
         trained = float(np.mean(self.ensemble.dataset.coords.get("trained_on", 0)))
         is_rollout, reported = self.matching.steps > 1, reported_divergence(self.ensemble)
-        return Verdict(
-            self._leads, self.long_time, reported, self.layout, is_rollout, units, trained
-        )
+        evidence = self._leads, self.long_time, self._structure, reported
+        return Verdict(*evidence, self.layout, is_rollout, units, trained)
 
     @cached_property
     def scores(self) -> dict[str, Any]:
@@ -162,6 +168,7 @@ class Evaluation:
                 for i, match in enumerate(matches)
             ],
             "physics": leads.constraints,
+            "structure": self._structure.scores,
         }
         scores |= {"long_time": long_time} if long_time else {}
         quantities += default_quantities(matches[0], self.layout)

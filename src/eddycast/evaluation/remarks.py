@@ -43,8 +43,10 @@ def _scales(scores: Scores, shortest_axis: int) -> str:
         return "It has no spectrum, being constant or too small; see the structure function."
     good = np.ones(len(spectra[0]["reference"]), bool)
     for spectrum in spectra:
-        errors = np.abs(np.log(np.divide(spectrum["ensemble"], spectrum["reference"])))
-        good &= errors < math.log(SPECTRUM) + 3 * np.array(spectrum["relative_standard_error"])
+        ratios = np.divide(spectrum["ensemble"], spectrum["reference"])
+        # Members with far too much energy also scatter far more, which must not excuse them.
+        noise = np.array(spectrum["relative_standard_error"]) / np.maximum(ratios, 1)
+        good &= np.abs(np.log(ratios)) < math.log(SPECTRUM) + 3 * noise
     held, within = int(np.cumprod(good).sum()), f"within {SPECTRUM - 1:.0%} and sampling noise"
     if held == len(good):
         return f"Its spectrum holds, {within}, at every scale."

@@ -60,6 +60,22 @@ def long_time_rows(ensembles: Mapping[str, Mapping[str, Any]], field: str) -> li
     return rows
 
 
+def structure_cells(row: Mapping[str, Any]) -> list[str]:
+    """Return a statistic's name, both sides' means with their deviations, and the noise floor."""
+
+    def side(own: Mapping[str, float | None]) -> str:
+        deviation = "" if own["deviation"] is None else f" ± {own['deviation']:.2g}"
+        return figure_text(own["mean"]) + deviation
+
+    name = f"{row['statistic'].replace('_', ' ')} of {row['of']}"
+    return [name, side(row["reference"]), side(row["ensemble"]), figure_text(row["noise_floor"])]
+
+
+def classifier_text(found: Mapping[str, float]) -> str:
+    area, chance = found["auc"], f"0.50 ± {found['standard_error']:.2f}"
+    return f"A classifier tells members from outcomes with an AUC of {area:.2f} (chance: {chance})."
+
+
 def figure_text(value: float | None) -> str:
     return "n/a" if value is None else f"{value:#.3g}".rstrip(".")
 

@@ -16,6 +16,7 @@ from eddycast.evaluation.long_time.results import LongTime
 from eddycast.evaluation.permutation import TOLERANCES, Effect
 from eddycast.evaluation.physics import GROSS, breach
 from eddycast.evaluation.skill import Skill
+from eddycast.evaluation.structure import Structure
 from eddycast.io.timeline import Timeline
 from eddycast.metrics.fair_crps import BEATS, LOSES
 
@@ -48,6 +49,7 @@ class Finding:
 class Verdict:
     evidence: Leads
     long_time: LongTime
+    structure: Structure
     reported: Divergence | None
     """`sample` saw this itself."""
     layout: Layout
@@ -65,6 +67,7 @@ class Verdict:
             self._drifted,
             self._no_skill,
             self._miscalibrated,
+            self._unrealistic,
         )
         found = sorted((x for check in checks for x in check()), key=lambda x: x.grade != "bad")
         if not self.long_time.is_judged or self.long_time.failures:
@@ -265,6 +268,14 @@ class Verdict:
         where = "" if alone else f"in {worst.fields[0]}, "
         sentence = f"The ensemble is {claim}: {where}{evidence}{self._at(worst.step)}."
         yield Finding("caution", defect, sentence)
+
+    def _unrealistic(self) -> Iterator[Finding]:
+        step = self.structure.step
+        if step < self._judged_until and (found := self.structure.evidence()):
+            sentence = (
+                f"Its members do not look like the flow{self._at(step)}: {'; '.join(found[:2])}."
+            )
+            yield Finding("caution", "unrealistic", sentence)
 
     def _without_defect(self) -> Finding:
         test, first = self.evidence.test, self.evidence.leads[0]

@@ -34,6 +34,8 @@ class Problem(NamedTuple):
     """If true, a cell's outcome depends mostly on the cells around it, as over a short step."""
     has_places: bool = True
     """If true, the flow may differ from place to place, and no given field says where a cell is."""
+    is_denoised: bool = True
+    """If true, the network sees a noisy state, and must restore its finest scales."""
     room: float = math.inf
     """One pass through the network may take so many bytes."""
 

@@ -64,13 +64,13 @@ class UNetOptions(Architecture):
         tile = self.tile or _tile_within(problem.shape, cells)
         shape = Tiling.tile_shape(problem.shape, tile)
         depth = len(self.widths or self.encoder or self.decoder) or _depth(shape)
-        widths, encoder = _levels(depth, problem)
+        widths, encoder, decoder = _levels(depth, problem)
         is_fixed = problem.has_places and shape == tuple(problem.shape)
         is_small = problem.fields * math.prod(shape) <= MOST_CELL_WEIGHTS
         chosen: dict[str, Any] = {
             "widths": widths,
             "encoder": [self.blocks] * depth if self.blocks else encoder,
-            "decoder": [self.blocks or 1] * depth,
+            "decoder": [self.blocks] * depth if self.blocks else decoder,
             "dense": not problem.is_local,
             "positions": is_fixed,
             "cell_weights": is_fixed and is_small and not problem.is_local,
@@ -91,20 +91,23 @@ def _depth(shape: Sequence[int]) -> int:
     return depth
 
 
-def _levels(depth: int, problem: Problem) -> tuple[list[int], list[int]]:
-    """Return each level's width, and the blocks of its encoder.
+def _levels(depth: int, problem: Problem) -> tuple[list[int], list[int], list[int]]:
+    """Return each level's width, and the blocks of its encoder and decoder.
 
     A short step is a precise product of neighbouring values, which takes width. A long one takes
     depth, and its dense blocks cost more for each channel.
     """
+    decoder = [1] * depth
     if problem.is_local:
         widths, blocks = [min(32 * 2**level, 96) for level in range(depth)], [2] * depth
     else:
-        widths = [32 if level < min(2, depth - 1) else 64 for level in range(depth)]
+        widths = [32 if level < min(2, depth - 1) else 48 for level in range(depth)]
         blocks = [1] + [2] * (depth - 1)
+        # This block would be a third of the time of a member that shares its start.
+        decoder[0] = int(problem.is_denoised or depth == 1)
     # The finest level holds a mean and a departure for every field, in each cell of its block.
     least = min(16 * math.ceil(problem.fields * 2 ** len(problem.shape) / 8), WIDEST_FOR_FIELDS)
-    return [max(width, least) for width in widths], blocks
+    return [max(width, least) for width in widths], blocks, decoder
 
 
 def _tile_within(shape: Sequence[int], cells: float) -> list[int]:

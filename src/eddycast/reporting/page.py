@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from eddycast.evaluation.table import figure_text, long_time_rows, score_rows
+from eddycast.evaluation.table import (
+    classifier_text,
+    figure_text,
+    long_time_rows,
+    score_rows,
+    structure_cells,
+)
 from eddycast.evaluation.verdict import GRADES
 from eddycast.reporting.figures import LONG_TIME_KINDS, Figures
 from eddycast.reporting.style import data_uri, embedded
@@ -18,7 +24,11 @@ def fill(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("eddycast.reporting"), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters["figure"] = figure_text
+    environment.filters |= {
+        "figure": figure_text,
+        "structure_cells": structure_cells,
+        "classifier_text": classifier_text,
+    }
     return environment.get_template(template).render(values)
 
 

@@ -40,6 +40,7 @@ def with_fitted_network(
         len(layout.fields),
         is_local=bool(rolls_out or not windows.schema.lead.steps or changes_little(windows)),
         has_places=not (layout.has_shifts or is_rolled),
+        is_denoised=not options.method.draws_members,
         room=-world.all_reduce_max(-room_on(world.device)),
     )
     return options.model_copy(update={"network": options.network.fitted(problem)})
