@@ -31,6 +31,15 @@ def test_two_swapped_runs_are_named():
         ec.inspect(fine, inputs_from=coarse.isel(sample=[0, 1, 5, 3, 4, 2, 6, 7]))
 
 
+@pytest.mark.parametrize("waves", [3, 10])
+def test_many_shuffled_runs_are_refused_and_unrelated_ones_prove_nothing(waves):
+    """The coarse grid distorts 10 waves, and with 3 many runs start alike."""
+    (fine, coarse), (_, other) = (pair(200, waves, seed) for seed in (0, 1))
+    with pytest.raises(ec.InputError, match="starts like run"):
+        ec.inspect(fine, inputs_from=coarse.isel(sample=sorted(range(200), key=str)))
+    assert ec.inspect(fine, inputs_from=other)["inputs"] == ["u"]
+
+
 def test_a_parameter_in_another_order_is_named_and_a_result_that_differs_is_not():
     fine, coarse = pair(runs=3)
     fine, coarse = (x.assign(Re=("sample", [50.0, 100, 200])) for x in (fine, coarse))

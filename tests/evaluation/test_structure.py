@@ -52,7 +52,7 @@ def test_a_front_has_its_exact_statistics_whatever_the_empty_cells_hold():
     assert found == pytest.approx(
         {"gradient_rms": (4 / 11) ** 0.5, "gradient_median": 0, "gradient_99th_percentile": 2}
         | {"gradient_peak": 2, "gradient_flatness": 11, "increment_flatness": 2}
-        | {"peak": 1, "trough": 1, "mean": 1, "variance": 1}
+        | {"peak_above_mean": 1, "trough_below_mean": 1, "mean": 1, "variance": 1}
     )
 
 
@@ -80,6 +80,17 @@ def test_noise_with_the_flows_spectrum_is_unrealistic_and_the_flow_is_not(cases,
     row = rows_of(noise)["vorticity", "flatness"]
     assert row["is_off"]
     assert row["ensemble"]["mean"] == pytest.approx(3, abs=0.3)
+
+
+def test_a_large_offset_in_float64_changes_no_finding():
+    rng = np.random.default_rng(0)
+    truth, own = (
+        velocity(x)[["u"]] for x in (vortices(rng, 2, 16), scrambled(rng, vortices(rng, 2, 16)))
+    )
+    plain, moved = (ec.evaluate(3 * own + offset, truth + offset) for offset in (0, 1e5))
+    assert len(plain["verdict"]["sentences"]) == len(moved["verdict"]["sentences"])
+    assert plain["verdict"]["defect"] == moved["verdict"]["defect"] == "wide"
+    assert rows_of(moved)["u", "gradient_flatness"]["is_off"]
 
 
 def test_an_energy_that_varies_too_much_is_named():

@@ -54,7 +54,9 @@ def first_escape(training, members, start=None, older=False, **options):
     windows = load_windows(data, DataOptions(**options))
     seen = TrainingStatistics.of(windows, windows)
     seen = TrainingStatistics(seen.extremes) if older else seen
-    watch = Watch.of(windows.schema, seen, seen.extremes if start is None else np.array(start))
+    watch = Watch.of(
+        windows.schema, seen, seen.extremes if start is None else np.array(start), 1e-6
+    )
     parts = (Part(0, step, x, 0, 0.0) for step, x in enumerate(members))
     assert len(list(watch.over(parts, len(members)))) == len(members)
     return watch.attrs().get("diverged_step"), watch.attrs().get("diverged_field")

@@ -119,11 +119,23 @@ def test_pushforward_is_on_unless_chance_decides_a_step_and_longer_against_drift
         return ec.train(data, steps=62, carry="change", **options).training["pushforward"]
 
     monkeypatch.setattr(stability, "DETERMINISTIC", 0.8)  # these models have hardly begun
+    monkeypatch.setattr(stability, "COLLAPSE", 1.0)
     assert chosen(waves(runs=20)) == 1
     monkeypatch.setattr(stability, "ESCAPE", -0.4)  # any member now counts as out of range
     assert chosen(waves(runs=20)) == 3
     walks = np.random.default_rng(0).normal(size=(20, 20, 16)).cumsum(1)
     assert chosen(xr.Dataset({"u": (("sample", "time", "x"), walks)})) == 0
+
+
+@pytest.mark.parametrize(
+    ("own", "true", "drifts"), [(1.0, 1.0, False), (0.98, 1.0, True), (0.98, 0.98, False)]
+)
+def test_a_free_run_that_dies_down_drifts_unless_the_flow_does_too(monkeypatch, own, true, drifts):
+    data = waves(runs=1) * xr.DataArray(true ** np.arange(20), dims="time")
+    windows = load_windows(data, DataOptions())
+    states = [data.u.values[:, 0] * own**step for step in range(64)]
+    monkeypatch.setattr(stability, "free_run", lambda *_: states)
+    assert stability._escapes(windows, Rollouts.within(64, windows, 2, 0)) == drifts
 
 
 def test_a_carry_that_drifts_gives_way_to_the_state_even_after_a_resume(

@@ -12,6 +12,7 @@ import eddycast as ec
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 from eddycast.transforms import kernel
+from eddycast.transforms.base import Chain
 from eddycast.transforms.kernel import KernelForecast
 from eddycast.transforms.normalization import Normalization
 
@@ -30,12 +31,13 @@ def far_apart(runs=150, seed=0, noise=0.05):
 def test_a_forecast_is_the_ridge_solution_without_the_start_itself(seed):
     rng = np.random.default_rng(seed)
     starts, targets = (torch.from_numpy(rng.normal(size=(13, 1, 3))).float() for _ in range(2))
+    batch = Batch(*[Compensated(starts[:, None])] * 2, Compensated(torch.zeros(13, 1, 0)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "RIDGES", (0.3,))
         patch.setattr(kernel, "SHARPNESSES", (2.0,))
         cells = Normalization(torch.zeros(1, 3), torch.ones(1, 1))
-        fit = KernelForecast.fitted(cells, starts[:12], targets[:12], 3)
-    found = fit.forecast(Batch(*[Compensated(starts[:, None])] * 3))
+        fit = KernelForecast.fitted(cells, Chain(), batch.rows(0, 12), targets[:12], 3)
+    found = fit.forecast(batch)
     x, y = starts[:, 0].double().numpy(), targets[:, 0].double().numpy()
     squares = np.square(x[:, None] - x).sum(-1)
     gram = np.exp(-2 * squares / (squares[:12, :12].sum() / (12 * 11)))
@@ -61,6 +63,16 @@ def test_an_untrained_network_has_the_kernels_skill_and_keeps_it_in_a_file(
     assert error[:, 8:].std() < 0.3 * test.u[:, 1, 8:].std()
     assert abs(error[:, :8]).max() < 0.02
     assert ec.inspect(tmp_path / "m.safetensors")["fields"]["u"]["learns"] == "residual"
+
+
+def test_the_kernel_follows_a_parameter():
+    def scaled(seed):
+        data, sizes = far_apart(300, seed), np.random.default_rng(seed + 2).uniform(-1, 1, 300)
+        data.u[:, 1] *= sizes[:, None].astype("f4")
+        return data.assign(gain=("sample", sizes))
+
+    drawn = quick(scaled(0), calibrate=False).sample(test := scaled(1), members=8).u
+    assert (drawn.values[:, :, 0].mean(1) - test.u.values[:, 1]).std() < 0.3 * test.u[:, 1].std()
 
 
 def test_mirror_images_are_among_the_training_starts():

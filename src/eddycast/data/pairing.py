@@ -11,8 +11,12 @@ from eddycast.io.runs import Run, name_of, runs_of
 from eddycast.io.series import Series
 
 LEAST_RUNS, MOST_RUNS, MOST_VALUES = 3, 256, 2**14
-# A state is another's twin from this correlation on, and a stranger under the second.
-TWIN, STRANGER = 0.9, 0.5
+# Two runs are twins if each starts most like the other. Chance gives half of all runs a twin.
+TWINNED = 0.8
+# Among fewer runs than this, twins must also have this correlation.
+MANY_RUNS, CLOSE = 24, 0.9
+# Runs with less correlation than this cannot be partners, if others have twins.
+STRANGER = 0.5
 
 
 def check_pairing(inputs: Sequence[Series], outputs: Sequence[Series]) -> None:
@@ -46,7 +50,7 @@ def check_pairing(inputs: Sequence[Series], outputs: Sequence[Series]) -> None:
 
 
 def _swapped(inputs: Sequence[Run], outputs: Sequence[Run]) -> tuple[int, int] | None:
-    """Return two runs whose first frames are twins, while each is a stranger to its own partner."""
+    """Return two runs whose first frames are twins, though they are not partners."""
     layouts = inputs[0].series.layout, outputs[0].series.layout
     shared = [name for name in layouts[0].names if name in layouts[1].names]
     if len(inputs) < LEAST_RUNS or not shared:
@@ -62,13 +66,13 @@ def _swapped(inputs: Sequence[Run], outputs: Sequence[Run]) -> tuple[int, int] |
         sides.append(flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-300))
     correlations = sides[0] @ sides[1].T
     strangers = correlations.diagonal() < STRANGER
-    # Where runs differ in only a few numbers, chance makes twins, and so most then have several.
-    twins = correlations > TWIN
-    is_sole = twins & (twins.sum(0) == 1) & (twins.sum(1, keepdims=True) == 1)
-    pairs = np.argwhere(is_sole & strangers & strangers[:, None])
-    if not len(pairs) or is_sole.sum() < len(inputs) / 2:
+    twins, places = correlations.argmax(1), np.arange(len(inputs))
+    has_twin = correlations.argmax(0)[twins] == places
+    has_twin &= (correlations.max(1) > CLOSE) | (len(inputs) >= MANY_RUNS)
+    (swapped,) = np.nonzero(has_twin & strangers & (twins != places))
+    if has_twin.mean() < TWINNED or not len(swapped):
         return None
-    return int(pairs[0, 0]), int(pairs[0, 1])
+    return int(swapped[0]), int(twins[swapped[0]])
 
 
 def _thinned(state: np.ndarray) -> np.ndarray:

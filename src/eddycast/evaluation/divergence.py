@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -73,19 +74,22 @@ def reported_divergence(ensemble: Series) -> Divergence | None:
     return Divergence(int(step) - 1, name, value, (low, high), "the training data")
 
 
-def find_divergence(ranges: Sequence[Range], names: Sequence[str]) -> Divergence | None:
+def find_divergence(
+    ranges: Sequence[Range], names: Sequence[str], rounding: float
+) -> Divergence | None:
     """Return the first lead time at which members are far outside the reference's range."""
     reference = _envelope(np.array([x.reference for x in ranges]))
+    excess = partial(_excess, rounding=rounding)
     # A shift or a wide spread that is there from the first lead time on is no blow-up.
     usual = _envelope(np.array([reference, ranges[0].largest]))
     for index, found in enumerate(ranges):
         if index:
-            beyond = _excess(found.median, usual) > MEDIAN_EXCESS
-            beyond |= _excess(found.largest, usual) > LARGEST_EXCESS
+            beyond = excess(found.median, usual) > MEDIAN_EXCESS
+            beyond |= excess(found.largest, usual) > LARGEST_EXCESS
         else:
-            beyond = _excess(found.median, reference) > FIRST_EXCESS
+            beyond = excess(found.median, reference) > FIRST_EXCESS
             wide = _envelope(np.array([reference, found.median]))
-            beyond |= _excess(found.largest, wide) > FIRST_EXCESS
+            beyond |= excess(found.largest, wide) > FIRST_EXCESS
         for channel in np.flatnonzero(beyond | np.isnan(found.largest).any(axis=1)).tolist():
             values = np.concatenate([x.largest[channel] for x in ranges[index:]])
             value = values[np.abs(values - reference[channel].mean()).argmax()]
@@ -97,9 +101,9 @@ def _envelope(ends: np.ndarray) -> np.ndarray:
     return np.stack([np.fmin.reduce(ends[..., 0]), np.fmax.reduce(ends[..., 1])], -1)
 
 
-def _excess(ends: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def _excess(ends: np.ndarray, usual: np.ndarray, rounding: float) -> np.ndarray:
     """Return each field's distance beyond the `usual` range over its width, or 0 without one."""
     distance = np.maximum(usual[:, 0] - ends[:, 0], ends[:, 1] - usual[:, 1])
     width = usual[:, 1] - usual[:, 0]
-    width = np.where(width > 1e-6 * np.abs(usual).max(axis=1), width, np.inf)
+    width = np.where(width > rounding * np.abs(usual).max(axis=1), width, np.inf)
     return distance / width

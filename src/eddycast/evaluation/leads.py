@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eddycast.core.rounding import rounding_of
 from eddycast.evaluation.baselines import Baselines
 from eddycast.evaluation.divergence import Extremes, Range, extremes_of
 from eddycast.evaluation.intervals import Dependence
@@ -62,6 +63,9 @@ class Leads:
         self.constraints: list[Measurement] = []
         self.latest: dict[int, dict[str, list[Scores]]] = {}
         """It holds the scores of each case's last lead time."""
+        self.rounding = rounding_of(
+            matching.ensemble.dtype, *(x.series.dtype for x in matching.runs)
+        )
         self.end = matching.steps
         """Members have lost their values from this step on, which may be past the last."""
         for step in steps:

@@ -16,13 +16,14 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import stdtrit
 
+from eddycast.core.rounding import rounding_of
 from eddycast.evaluation.matching import Match
 from eddycast.ops.noise import Stream, keyed_rng
 
 RELABELLINGS, DRAWS = 256, 2000
 FALSE_ALARMS, OUTLIER_CHANCE = 0.015, 1e-3
 REGIONS_AN_AXIS, MOST_FIELDS_IN_PAIRS = 4, 6
-ROUNDING = 1e-6
+LEAST_ROUGHNESS = 1e-6
 TOLERANCES = {
     "offset": 0.25,
     "pattern": 0.25,
@@ -71,8 +72,8 @@ def terms_of(match: Match, members: int, outcomes: int, weights: np.ndarray) -> 
     valid, space = ~np.isnan(centre), tuple(range(1, centre.ndim))
     values, weights = np.where(valid, values - centre, 0.0), valid * weights
     # Differences at the level of the data's rounding are no signal.
-    level = np.nan_to_num(np.abs(centre)).max(axis=space)
-    values[:, np.abs(values).max(axis=0).max(axis=space) <= ROUNDING * level] = 0
+    level = rounding_of(*(x.dtype for x in sides)) * np.nan_to_num(np.abs(centre)).max(axis=space)
+    values[:, np.abs(values).max(axis=0).max(axis=space) <= level] = 0
     # Each field's weights add up to one, so every product of these is a mean over space.
     weights = weights / np.maximum(weights.sum(axis=space, keepdims=True), np.finfo(float).tiny)
     roots = np.sqrt(weights)
@@ -193,7 +194,9 @@ class PermutationTest:
         yield "spread", np.log(ours / theirs) / 2
         varies = (ours > least) & (theirs > least)
         # Fields that are uniform in space have slopes of pure rounding, which this swamps.
-        rough = [means["slopes"][..., i] / x + ROUNDING for i, x in enumerate((ours, theirs))]
+        rough = [
+            means["slopes"][..., i] / x + LEAST_ROUGHNESS for i, x in enumerate((ours, theirs))
+        ]
         yield "roughness", np.log(np.abs(rough[0] / rough[1])) * varies
         a, b = np.array(field_pairs(len(self.names)), int).reshape(-1, 2).T
         together = [

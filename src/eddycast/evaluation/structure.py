@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from eddycast.core.layout import Layout
+from eddycast.core.rounding import rounding_of
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.members import Members
 from eddycast.evaluation.summaries import plane_of, velocity_of
@@ -26,14 +27,13 @@ TOLERANCES = {
     "increment_flatness": 1.5,
     "flatness": 1.5,
     "peak": 1.3,
-    "trough": 1.3,
+    "peak_above_mean": 1.3,
+    "trough_below_mean": 1.3,
 }
 """The mean of each of these statistics may be off by this factor."""
 INTEGRALS, WIDE_INTEGRAL = ("variance", "energy"), 3.0
 # An integral's deviation does no harm under this share of its mean.
 SLIGHT = 0.005
-# A field that varies by less than this share of its size holds only rounding.
-ROUNDING = 1e-6
 
 Key = tuple[str, str]
 """It names a field, `vorticity` or `velocity`, and a statistic."""
@@ -157,13 +157,16 @@ class Structure:
 def _statistics(
     match: Match, counts: tuple[int, int], layout: Layout
 ) -> Iterator[tuple[Key, np.ndarray]]:
-    sides = zip((match.ensemble, match.reference), counts, strict=True)
-    values = np.concatenate([side.read(slice(count)) for side, count in sides], dtype=np.float64)
+    sides = match.ensemble.read(slice(counts[0])), match.reference.read(slice(counts[1]))
+    values, rounding = (
+        np.concatenate(sides, dtype=np.float64),
+        rounding_of(*(x.dtype for x in sides)),
+    )
     valid, squares = ~np.isnan(values).any(0), {}
     for channel, name in enumerate(layout.names):
         field = values[:, channel]
         inside = field[:, valid[channel]]
-        if np.ptp(inside, axis=1).max() <= ROUNDING * np.abs(inside).max():
+        if np.ptp(inside, axis=1).max() <= rounding * np.abs(inside).max():
             field[:] = inside[0, 0]
         found = field_statistics(field, valid[channel])
         squares[name] = found["variance"] + found["mean"] ** 2

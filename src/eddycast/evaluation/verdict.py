@@ -98,7 +98,7 @@ class Verdict:
 
     @cached_property
     def _divergence(self) -> Divergence | None:
-        at_leads = find_divergence(self.evidence.ranges, self.layout.names)
+        at_leads = find_divergence(self.evidence.ranges, self.layout.names, self.evidence.rounding)
         found = filter(None, [at_leads, self.reported, *self.long_time.divergences])
         return min(found, key=lambda x: x.step, default=None)
 

@@ -20,6 +20,7 @@ from eddycast.core.limits import require_memory
 from eddycast.core.locks import claiming
 from eddycast.core.notes import noting_warnings
 from eddycast.core.options import name_in
+from eddycast.core.rounding import rounding_of
 from eddycast.data.starts import Starts, choose_starts, no_starts
 from eddycast.distributed.world import World
 from eddycast.inference.checks import check_starts
@@ -84,7 +85,8 @@ class Sampling:
         parts = _counted(parts, math.prod(shape[:3]), attrs, on_progress)
         if checked is not None:
             trained, extremes = checked
-            parts = _watched(parts, Watch.of(schema, self.seen, extremes), shape, attrs)
+            watch = Watch.of(schema, self.seen, extremes, rounding_of(starts.series.dtype))
+            parts = _watched(parts, watch, shape, attrs)
             frame = starts.frame(members).assign_coords(trained_on=("case", trained))
             ensemble = _ensemble(starts, frame, shape, parts, path, attrs)
             # Only now, so that the file is there even if warnings are errors.

@@ -35,7 +35,9 @@ class Watch:
     """For each batch, it counts the cells that are empty from the first step on."""
 
     @classmethod
-    def of(cls, schema: Schema, seen: TrainingStatistics, starts: np.ndarray) -> Self:
+    def of(
+        cls, schema: Schema, seen: TrainingStatistics, starts: np.ndarray, rounding: float
+    ) -> Self:
         """`starts` holds the least and greatest values `(2, input)` that members start from."""
 
         def of_outputs(values: np.ndarray | None) -> np.ndarray:
@@ -54,9 +56,11 @@ class Watch:
         # Starts that stretch the range of one input may stretch that of every output.
         stretch = 1.0
         if seen.extremes is not None:
-            spans = np.ptp(np.vstack([seen.extremes, starts]), axis=0) / _widths(seen.extremes)
+            spans = np.ptp(np.vstack([seen.extremes, starts]), axis=0) / _widths(
+                seen.extremes, rounding
+            )
             stretch = np.fmax.reduce(spans, initial=1.0)
-        limits = ends + OUTWARD * margin * stretch * _widths(extremes)
+        limits = ends + OUTWARD * margin * stretch * _widths(extremes, rounding)
         growth = np.zeros_like(ends) if seen.trends is None else TREND_FACTOR * seen.trends
         return cls(schema.outputs.names, extremes, limits, growth, np.nan_to_num(extremes))
 
@@ -118,7 +122,7 @@ class Watch:
         self._reached = OUTWARD * (OUTWARD * reached).max(axis=0)
 
 
-def _widths(extremes: np.ndarray) -> np.ndarray:
+def _widths(extremes: np.ndarray, rounding: float) -> np.ndarray:
     """A field that is constant, to rounding, has no width to measure by."""
     width = extremes[1] - extremes[0]
-    return np.where(width > 1e-6 * np.abs(extremes).max(axis=0), width, np.nan)
+    return np.where(width > rounding * np.abs(extremes).max(axis=0), width, np.nan)

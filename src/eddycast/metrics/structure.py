@@ -9,14 +9,14 @@ Statistics = dict[str, np.ndarray]
 
 
 def field_statistics(members: np.ndarray, valid: np.ndarray) -> Statistics:
-    """Describe the `valid` cells of `(member, *space)`. Extremes are distances from the mean."""
+    """Describe the `valid` cells of `(member, *space)`."""
     values = members[:, valid]
     mean = values.mean(1)
     return {
         **{f"gradient_{key}": x for key, x in sizes(_increments(members, valid, 1)).items()},
         "increment_flatness": flatness(_increments(members, valid, LAG)),
-        "peak": values.max(1) - mean,
-        "trough": mean - values.min(1),
+        "peak_above_mean": values.max(1) - mean,
+        "trough_below_mean": mean - values.min(1),
         "mean": mean,
         "variance": values.var(1),
     }

@@ -45,13 +45,12 @@ def add_kernel(scaling: Scaling, training: TrainingWindows, validation: Training
     held = WindowDataset(validation).batch(validation.spread_out(len(picks)))
     centre = torch.from_numpy(batch.states.numpy()).nanmean(0, dtype=torch.float64).nan_to_num()
     cells = Normalization(centre, scaling.fields.scale[: schema.state_count].clone())
-    starts = cells.encode(batch.states, batch).value
     targets, held_targets = (scaling.targets.encode(x.target, x).value for x in (batch, held))
     mean = targets.mean(0)
     targets, held_targets = targets.sub_(mean), held_targets.sub_(mean)
-    if not (starts.any() and targets.any()):
+    if not (cells.encode(batch.states, batch).value.any() and targets.any()):
         return
-    kernel = KernelForecast.fitted(cells, starts, targets, modes)
+    kernel = KernelForecast.fitted(cells, scaling.scalars, batch, targets, modes)
     left, missed = targets - kernel.forecast(batch), held_targets - kernel.forecast(held)
     limit = min(GAIN * held_targets.square().mean(), FLATTERY * left.square().mean())
     if missed.square().mean() >= limit:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from eddycast.core.moments import Moments
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
 from eddycast.model.model import Model
@@ -20,6 +21,10 @@ MEMBERS = 2
 # A rollout drifts if its CRPS ends at this multiple of the climatology's. So does one that goes on
 # to leave the training range by this share of its width.
 DRIFT, ESCAPE = 2.0, 0.5
+# So does one that dies down: a field's deviation over the grid falls this share under the least
+# that is held out, and this many times the range of those deviations further.
+COLLAPSE, COLLAPSE_RANGES = 0.25, 2.0
+HELD_STATES = 64
 # A model that stays in range may have this multiple of the CRPS of one that does not.
 BOUNDED_WORTH = 1.5
 # Under this share of the CRPS of past increments, a step's error is the model's and not chance.
@@ -66,8 +71,13 @@ def _escapes(model: Model, rollouts: Rollouts) -> bool:
     low, high = rollouts.windows.extremes
     margin = ESCAPE * (high - low) + 1e-6 * np.maximum(-low, high)
     channels = model.schema.channels(model.schema.inputs.names)
+    picks = rollouts.windows.spread_out(min(HELD_STATES, rollouts.calls))
+    held = rollouts.windows.take(picks).target[:, channels]
+    deviations = Moments.of(held.reshape(*held.shape[:2], -1), 2).std
+    least = (1 - COLLAPSE) * deviations.min(0) - COLLAPSE_RANGES * np.ptp(deviations, axis=0)
     for state in free_run(model, rollouts.windows, rollouts.calls):
         values = state[channels].reshape(len(channels), -1).T
-        if ((values < low - margin) | (values > high + margin)).any():
+        has_collapsed = Moments.of(values, 0).std < least
+        if (has_collapsed | (values < low - margin) | (values > high + margin)).any():
             return True
     return False

@@ -41,6 +41,10 @@ class Scaling(nn.Module):
         def each() -> Tensor:  # buffers that shared a tensor would be loaded over one another
             return torch.zeros(outputs, *cell)
 
+        def numbers() -> Chain:
+            logarithm = Logarithm(torch.zeros(scalars))
+            return Chain(logarithm=logarithm, normalization=normalization(scalars))
+
         linear = None
         if (patterns := stored.get("scaling.targets.linear.patterns")) is not None:
             linear = LinearForecast(
@@ -61,11 +65,11 @@ class Scaling(nn.Module):
         if f"{prefix}anchors" in stored:
             count = schema.state_count
             cells = Normalization(torch.zeros(count, *space), torch.zeros(count, *cell))
-            kernel = KernelForecast.blank(stored, prefix, cells)
+            kernel = KernelForecast.blank(stored, prefix, cells, numbers())
         has_residual = "scaling.targets.residual.carry" in stored
         return cls(
             normalization(len(schema.given), *cell),
-            Chain(logarithm=Logarithm(torch.zeros(scalars)), normalization=normalization(scalars)),
+            numbers(),
             Chain(
                 residual=Residual(schema.sources, each(), each()) if has_residual else None,
                 damping=damping,

@@ -11,9 +11,10 @@ from eddycast.core.errors import InputError
 from eddycast.core.layout import Layout
 from eddycast.core.margins import margins
 from eddycast.core.moments import Moments
+from eddycast.core.rounding import rounding_of
 from eddycast.evaluation.long_time.periods import LEAST_FRAMES, Period, pieces
 from eddycast.evaluation.long_time.probes import Probe, default_probes
-from eddycast.evaluation.permutation import ROUNDING, field_pairs
+from eddycast.evaluation.permutation import field_pairs
 from eddycast.io.series import is_present
 from eddycast.metrics.tapers import Taper
 from eddycast.ops.noise import Stream, keyed_rng
@@ -35,6 +36,7 @@ class Survey:
     """Both are `(2, channel)`: the least and greatest values, and those of an average frame."""
     tapers: list[Taper]
     named_probes: Sequence[Probe]
+    rounding: float
 
     @classmethod
     def of(
@@ -72,7 +74,8 @@ class Survey:
             moments.variance * valid,
             np.array([low, high]),
         )
-        return cls(layout, stretches, valid, mean, variance, extremes, usual.mean, tapers, probes)
+        rest = extremes, usual.mean, tapers, probes, rounding_of(period.run.series.dtype)
+        return cls(layout, stretches, valid, mean, variance, *rest)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -95,7 +98,7 @@ class Survey:
     def fluctuation(self) -> np.ndarray:
         """It is each field's root mean variance in time, or 0 if that may be rounding."""
         size = np.sqrt((self.variance * self.weights).sum(axis=1))
-        return np.where(size > ROUNDING * np.abs(self.extremes).max(axis=0), size, 0.0)
+        return np.where(size > self.rounding * np.abs(self.extremes).max(axis=0), size, 0.0)
 
     @cached_property
     def pattern(self) -> np.ndarray:
