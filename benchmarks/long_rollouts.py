@@ -6,7 +6,6 @@ The first argument names a section, and the second its data:
     openfoam CASE    a finished OpenFOAM case of a wake
     chaos PYTHON     APEBench's Kuramoto-Sivashinsky in 2D, as in apebench_rows.py
     ostia FILE       ostia_monthly.nc, from SciTools/iris-sample-data
-    shear            the demo's shear layer
 """
 
 import argparse
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from apebench_rows import data, model_of
-from common import machine, print_table, remembered, shear_layer, spread_and_error, trained
+from common import machine, print_table, remembered, spread_and_error, trained
 
 import eddycast as ec
 from eddycast.model.dispersion import Dispersion
@@ -131,23 +130,12 @@ def ostia(path, seeds):
     print_spread([remembered(f"ostia-{s}", lambda s=s: run(s)) for s in seeds], [1])
 
 
-def shear(_, seeds):
-    def run(seed):
-        model = trained(f"shear-{seed}", shear_layer("train"), steps=1500, seed=seed)
-        test = shear_layer("test")
-        scores = ec.evaluate(model.sample(test), test, details=False)["mean"]
-        return [model.model.dispersion.size, *(scores[x] for x in ("spread_ratio", "crps", "w1"))]
-
-    rows = [[seed, *remembered(f"shear-{seed}", lambda seed=seed: run(seed))] for seed in seeds]
-    print_table(["Seed", "Perturbation", "`spread_ratio`", "`crps`", "`w1`"], rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("section", choices=["wake", "openfoam", "chaos", "ostia", "shear"])
-    parser.add_argument("data", nargs="?")
+    parser.add_argument("section", choices=["wake", "openfoam", "chaos", "ostia"])
+    parser.add_argument("data")
     parser.add_argument("--seeds", type=int, default=3)
     asked = parser.parse_args()
     print(machine())

@@ -40,6 +40,8 @@ ROOT, COMMIT = Path(__file__).parents[1], "42e30b7"
 KEYS = ("w1", "crps", "spread_ratio", "spectrum_error")
 HEADER = [f"`{key}`" for key in KEYS]
 STEPS, MINUTES = 1500, 1.5
+# Ours take about half the time of that commit's STEPS.
+HALF_TIME_STEPS = 1250
 
 
 def job(side, name, **arguments):
@@ -79,10 +81,8 @@ def before(asked):
         return [side, seed, run["steps"], round(run["seconds"]), *scores]
 
     rows = [row("before", 1.0, seed, steps=STEPS) for seed in asked.seeds]
-    minutes = statistics.mean(x[3] for x in rows) / 60
-    # Reading the data and fitting its scaling come on top of the minutes.
-    rows += [row("now", 0.5, seed, minutes=0.45 * minutes) for seed in asked.seeds]
-    rows += [row("now", 1.0, 0, minutes=0.95 * minutes)]
+    rows += [row("now", 0.5, seed, steps=HALF_TIME_STEPS) for seed in asked.seeds]
+    rows += [row("now", 1.0, 0, steps=2 * HALF_TIME_STEPS)]
     print_table(["", "Seed", "Steps", "CPU seconds", *HEADER, "Floor of `w1`"], rows)
     sides = "before", "now"
     rounds = [[job(x, "speed", model=path(x), data=test) for x in sides] for _ in range(3)]

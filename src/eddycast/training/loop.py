@@ -136,7 +136,8 @@ class Trainer:
                 if other.beats(found):
                     rival.status.budget, rival.status.elapsed = status.budget, status.elapsed
                     self.restore(rival._state())
-                    found = other
+                    # Either model may be the one that shows a step to be deterministic.
+                    found = replace(other, pushforward=other.pushforward or found.pushforward)
             spare = int(np.median(self.training.reach)) - options.unroll
             pushforward = max(0, min(found.pushforward, spare))
         self.status.is_stabilized = True
