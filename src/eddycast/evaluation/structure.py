@@ -162,7 +162,7 @@ def _statistics(
         np.concatenate(sides, dtype=np.float64),
         rounding_of(*(x.dtype for x in sides)),
     )
-    valid, squares = ~np.isnan(values).any(0), {}
+    valid, squares = ~np.isnan(values.sum(0)), {}
     for channel, name in enumerate(layout.names):
         field = values[:, channel]
         inside = field[:, valid[channel]]
