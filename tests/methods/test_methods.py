@@ -168,9 +168,9 @@ def test_a_conditional_gaussian_is_learned_with_its_mean_and_spread(method):
     end = 5 + 2 * start + (0.6 + 0.2 * start) * rng.normal(size=start.shape)
     data = xr.Dataset({"u": (("sample", "time", "x"), np.stack([start, end], 1))})
     network = {"widths": (32,), "embedding": 32}
-    model = ec.train(
-        data, method=method, steps=700, batch_size=64, network=network, precision="float32"
-    )
+    # With 32 calls a member, calibration sees too few windows to find a spread within 10%.
+    options = {"network": network, "precision": "float32", "calibrate": method == "one-step"}
+    model = ec.train(data, method=method, steps=700, batch_size=64, **options)
     inputs = xr.Dataset({"u": (("sample", "x"), [[-1.0] * 8, [0.0] * 8, [1.0] * 8])})
     drawn = model.sample(inputs, members=500).u
     np.testing.assert_allclose(drawn.mean(("member", "time", "x")), [3, 5, 7], atol=0.08)

@@ -162,6 +162,7 @@ def _statistics(
         np.concatenate(sides, dtype=np.float64),
         rounding_of(*(x.dtype for x in sides)),
     )
+    values[:, :, layout.cell_weights == 0] = np.nan
     valid, squares = ~np.isnan(values.sum(0)), {}
     for channel, name in enumerate(layout.names):
         field = values[:, channel]
