@@ -116,8 +116,12 @@ class Evaluation:
         return LongTime(self.matching, self.layout, self.settings, self.world)
 
     @cached_property
+    def _dependence(self) -> Dependence:
+        return Dependence.of(self.matching, self.matches)
+
+    @cached_property
     def _structure(self) -> Structure:
-        test, independent = self._leads.test, Dependence.of(self.matching, self.matches).independent
+        test, independent = self._leads.test, self._dependence.independent
         counts = test.members, test.outcomes
         return Structure.of(self.matches, counts, self.layout, independent, self.settings.seed)
 
@@ -142,7 +146,7 @@ class Evaluation:
         matches, leads = self.matches, self._leads
         with about(ensemble.name):
             cases = scorer.scores(matches)
-        dependence = Dependence.of(self.matching, matches)
+        dependence = self._dependence
         scores = summarize(cases, scorer.floors(matches)) | self._baseline_scores()
         scores |= {
             "cases": len(matches),

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.stats import rankdata
 
 # Each side needs so many rows in each of the two folds.
 LEAST_ROWS = 4
@@ -31,9 +30,11 @@ def classifier_test(
         centred = np.vstack([x - x.mean(0) for x in (members, outcomes)])
         covariance = centred.T @ centred / len(centred) + RIDGE * np.eye(table.shape[1])
         direction = np.linalg.solve(covariance, outcomes.mean(0) - members.mean(0))
-        m, n = (int(rows.sum()) for rows in unknown)
-        ranks = rankdata(np.concatenate([table[rows] @ direction for rows in unknown]))
-        areas.append((ranks[m:].mean() - (n + 1) / 2) / m)
+        ours, theirs = (np.sort(table[rows] @ direction) for rows in unknown)
+        m, n = len(ours), len(theirs)
+        # A tie counts half.
+        below = np.searchsorted(ours, theirs, "left") + np.searchsorted(ours, theirs, "right")
+        areas.append(below.mean() / (2 * m))
         variances.append((m + n + 1) / (12 * m * n))
     # Each fold's test data is the other's training data, so their errors largely agree.
     return {"auc": float(np.mean(areas)), "standard_error": math.sqrt(np.mean(variances))}
