@@ -36,6 +36,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - Use your own files: own-data.md
+      - Correct a coarse solver: coarse-solver.md
       - Leave a job running: long-runs.md
       - Use several devices: clusters.md
       - Use your own network: own-network.md

@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -69,6 +70,14 @@ def test_a_periodic_step_is_reproduced_with_its_constraints(files, tmp_path, run
     assert [x.name for x in session.get_inputs()] == ["history", "noise"]
     for size in (1, 3):
         assert np.isfinite(checked_state(session, surrogate.model, size)).all()
+
+
+def test_shot_noise_and_held_integrals_are_reproduced(tmp_path):
+    surrogate = ec.load(Path(__file__).parents[1] / "stored" / "model-v7.safetensors")
+    assert surrogate.model.integrals
+    assert surrogate.model.network.shots
+    ec.export(surrogate, output=tmp_path / "model.onnx")
+    checked_state(opened(tmp_path / "model.onnx"), surrogate.model, 3, empty=0)
 
 
 def test_a_damped_step_is_reproduced_with_its_perturbation(tmp_path):

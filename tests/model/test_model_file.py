@@ -134,6 +134,12 @@ def test_files_of_format_version_6_still_give_their_samples():
     assert_as_stored(model.sample(STORED / "data-v6.nc", members=2), 6)
 
 
+def test_files_of_format_version_7_still_give_their_samples():
+    """This model has shot noise along a periodic axis and another, a mask, and held integrals."""
+    model = ec.load(STORED / "model-v7.safetensors")
+    assert_as_stored(model.sample(STORED / "data-v7.nc", members=2), 7)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_version_has_a_stored_model_that_loses_nothing_when_saved_again(tmp_path, version):
     path = STORED / f"model-v{version}.safetensors"

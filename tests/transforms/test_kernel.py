@@ -80,10 +80,16 @@ def test_mirror_images_are_among_the_training_starts():
     assert len(forecast.anchors) == 2 * 135
 
 
+def test_quiet_cells_stay_quiet_though_the_forecast_gains_little():
+    model = quick(far_apart(noise=30), calibrate=False, steps=20)
+    spread = model.sample(far_apart(1, 1), members=16).u.std("member").values.ravel()
+    assert spread[:8].max() < 0.2 * spread[8:].mean()
+
+
 @pytest.mark.parametrize(
     ("data", "options"),
     [
-        (far_apart(noise=30), {}),
+        (far_apart() + 30 * np.random.default_rng(1).normal(size=(150, 2, 16)), {}),
         (far_apart(runs=40), {}),
         (far_apart(), {"linear": False}),
         (far_apart(), {"validation": 0}),

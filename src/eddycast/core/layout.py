@@ -11,6 +11,14 @@ from eddycast.core.options import Options
 from eddycast.core.units import same_units
 
 CONSTRAINTS = ("conserved", "divergence_free", "positive", "gas")
+VELOCITIES = (
+    ("ux", "uy", "uz"),
+    ("u", "v", "w"),
+    ("U", "V", "W"),
+    ("U_x", "U_y", "U_z"),
+    ("Vx", "Vy", "Vz"),
+    ("velocity_x", "velocity_y", "velocity_z"),
+)
 
 
 class Axis(Options):
@@ -119,6 +127,14 @@ class Layout(Options):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields)
+
+    @property
+    def velocity(self) -> tuple[str, ...]:
+        """These fields are the x, y[, z] components of the velocity, if it has a usual name."""
+        for x, y, z in () if self.divergence_free else VELOCITIES:
+            if {x, y} <= set(self.names):
+                return (x, y, z) if z in self.names and len(self.axes) == 3 else (x, y)
+        return self.divergence_free
 
     @property
     def cell_weights(self) -> np.ndarray:

@@ -173,8 +173,7 @@ def _statistics(
         squares[name] = found["variance"] + found["mean"] ** 2
         yield from (((name, key), x) for key, x in found.items())
     if velocity := velocity_of(layout):
-        components = layout.divergence_free or velocity
-        yield ("velocity", "energy"), np.sum([squares[x] for x in components], axis=0) / 2
+        yield ("velocity", "energy"), np.sum([squares[x] for x in layout.velocity], axis=0) / 2
     if velocity and "vorticity" not in layout.names:
         vorticity = plane_of(Members.of(values), "vorticity", layout).read(slice(None))
         known = vorticity[:, ~np.isnan(vorticity).any(0)]

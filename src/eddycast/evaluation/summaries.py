@@ -10,14 +10,6 @@ from eddycast.core.moments import Moments
 from eddycast.evaluation.members import Members
 
 MEMBERS_SHOWN = 2
-VELOCITIES = (
-    ("ux", "uy"),
-    ("u", "v"),
-    ("U", "V"),
-    ("U_x", "U_y"),
-    ("Vx", "Vy"),
-    ("velocity_x", "velocity_y"),
-)
 EARTH_RADIUS = 6.371e6
 
 
@@ -61,10 +53,9 @@ def plane_of(members: Members, field: str, layout: Layout) -> Members:
 
 
 def velocity_of(layout: Layout) -> tuple[str, ...]:
-    pairs = [layout.divergence_free[:2], *VELOCITIES]
-    usable = [pair for pair in pairs if pair and set(pair) <= set(layout.names)]
+    """Return the velocity's components in the plane of the last two axes, if those are known."""
     plane = [dim.lower()[:3] for dim in layout.dims[-2:]]
-    return usable[0] if usable and plane in (["y", "x"], ["lat", "lon"]) else ()
+    return layout.velocity[:2] if plane in (["y", "x"], ["lat", "lon"]) else ()
 
 
 def _vorticity(u: np.ndarray, v: np.ndarray, y: Axis, x: Axis) -> np.ndarray:

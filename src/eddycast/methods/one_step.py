@@ -1,6 +1,7 @@
 """A generator that draws a member in one network call, trained on proper scores."""
 
-import numpy as np
+from dataclasses import replace
+
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -15,6 +16,8 @@ from eddycast.ops.noise import Randomness, normal
 LEAST_ENERGY = 1e-9
 # At this error of the mean, in scaled units, its square has the gradient of its root.
 USUAL_ERROR = 0.25
+# A critic would rather see too little energy, so beside one the spectrum counts this much more.
+AGAINST_CRITIC = 1.7
 
 
 class OneStep(Method):
@@ -31,6 +34,9 @@ class OneStep(Method):
     centring_weight: float = Field(1.0, ge=0)
     """It weighs the square of the departures' mean, which keeps the members around the mean."""
 
+    adversarial_weight: float = Field(0.07, ge=0)
+    """It weighs a critic's verdict on small patches. Noise alone can meet the other terms."""
+
     outputs = 2
     draws_members = True
     batch_size = 8
@@ -42,8 +48,8 @@ class OneStep(Method):
         return condition.masked(mean + departure), condition.masked(mean)
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        rows, truth = np.arange(len(target)), condition.masked(target)
-        both = condition.map(lambda x: torch.cat([x, x])).with_copies(np.tile(rows, 2))
+        rows, truth = torch.arange(len(target), device=target.device), condition.masked(target)
+        both = replace(condition.map(lambda x: torch.cat([x, x])), copies=(rows, rows.repeat(2)))
         noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
         members, means = self.generate(net, noise, both)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
@@ -57,6 +63,8 @@ class OneStep(Method):
             within = (pair[0] - pair[1]).norm(dim=1).mean()
             return loss + (pair - truth).norm(dim=2).mean() - within / 2
         loss = loss + condition.average(fair_crps(pair, truth[None]))
+        if condition.critic:
+            loss = loss + condition.critic(condition.masked(pair - truth), self.adversarial_weight)
         if self.spectral_weight:
             # By shell alone, the generator would put its energy into streaks of one direction.
             fields = torch.cat([pair, truth[None]])
@@ -64,7 +72,8 @@ class OneStep(Method):
             if condition.carried is not None:
                 # A change with the right spectrum can still drain a rollout's smallest scales.
                 spectra = spectra[0], *band_energies((fields + condition.carried).flatten(0, 1))
+            weight = self.spectral_weight * (AGAINST_CRITIC if condition.critic else 1)
             for energies in spectra:
                 logs = (energies + LEAST_ENERGY).log().unflatten(0, (3, -1))
-                loss = loss + self.spectral_weight * fair_crps(logs[:2], logs[2:]).mean()
+                loss = loss + weight * fair_crps(logs[:2], logs[2:]).mean()
         return loss

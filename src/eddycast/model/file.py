@@ -15,7 +15,7 @@ from eddycast.core.files import PathLike, check_input, replacing
 from eddycast.core.limits import require_memory
 from eddycast.model.migrations import MIGRATIONS, Header, Tensors
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 FIRST_WITH_CHECKSUM = 3
 OLDEST_CHECKPOINT = 6
 

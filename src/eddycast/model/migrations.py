@@ -93,11 +93,21 @@ def _from_version_5(header: Header, tensors: Tensors) -> None:
         network["dense"] = False
 
 
+def _from_version_6(header: Header, tensors: Tensors) -> None:
+    """It was trained with no critic, and its network had no shot noise."""
+    method, network = header["options"]["method"], header["options"]["network"]
+    if method["name"] == "one-step":
+        method["adversarial_weight"] = 0.0
+    if network["name"] == "unet":
+        network["shot_noise"] = False
+
+
 MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {
     1: _from_version_1,
     2: _from_version_2,
     3: _from_version_3,
     4: _from_version_4,
     5: _from_version_5,
+    6: _from_version_6,
 }
 """Each changes a file of its version, in place, into one of the next."""

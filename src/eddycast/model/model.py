@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from eddycast.core.errors import InputError
 from eddycast.core.schema import Schema
 from eddycast.integrators import SAMPLERS, Sampler
+from eddycast.methods.critic import Critic
 from eddycast.methods.regression import predict
 from eddycast.model.dispersion import Dispersion
 from eddycast.model.options import ModelOptions
@@ -26,6 +27,7 @@ from eddycast.ops.device import full_float32, use_channels_last
 from eddycast.ops.noise import Randomness, normal, whole_batch
 from eddycast.transforms.base import Chain, divided, pick
 from eddycast.transforms.constraints import Balances, DivergenceFree, Mask, PixelRange
+from eddycast.transforms.integrals import Integrals
 from eddycast.transforms.scaling import Scaling
 
 Noise = Callable[[Sequence[int]], Tensor]
@@ -84,6 +86,10 @@ class Model(nn.Module):
             divergence_free=DivergenceFree(schema) if layout.divergence_free else None,
             pixels=PixelRange() if schema.kind == "images" else None,
         )
+        self.integrals: Integrals | None = None
+        """It is fitted after training, and holds for members but not for their mean."""
+        self.critic: Critic | None = None
+        """Only the copy that is being trained has one."""
         self.register_buffer("spread", torch.ones(outputs, *[1] * len(layout.axes)))
         self.dispersion = Dispersion()
         self.dtype = torch.float32
@@ -135,6 +141,10 @@ class Model(nn.Module):
         drawn = method.sample(net, first, condition, sampler, steps or method.sampler_steps, draw)
         mean = drawn.x if drawn.predicted_mean is None else drawn.predicted_mean
         state = self.decode(drawn.x + (self.spread - 1) * (drawn.x - mean), batch)
+        if self.integrals:
+            state = self.integrals.decode(state, batch)
+            if balances := self.constraints.parts.get("balances"):
+                state = balances.decode(state, batch)
         calls = drawn.member_calls + (self.predictor is not None)
         return Prediction(state, calls, partial(self.decode, mean, batch))
 
@@ -182,22 +192,31 @@ class Model(nn.Module):
             condition = replace(condition, constraint=partial(self._projected, batch))
         target = self.scaling.targets.encode(batch.target, batch).value
         net: Network = partial(self._call, self.network)
+        truth, unit = batch.target, self.scaling.unit
         if self.tiling:
             tiles = self.tiling.tiles
             tile = tiles[whole_batch(rng).integers(len(tiles))]
-            target = self.tiling.crop(target, tile)
+            crop = partial(self.tiling.crop, tile=tile)
+            target, truth, unit = crop(target), truth.map(crop), crop(unit)
             condition = self.tiling.cropped(condition, tile, target)
-            return method.loss(net, target, condition, rng)
-        if self.scaling.positions is not None and self.network.training:
-            net = rolled(net, self.layout.axes, rng)
-        if method.draws_members and condition.mask is None:
-            condition = replace(condition, carried=self._carried(target, batch))
+        else:
+            if self.scaling.positions is not None and self.network.training:
+                net = rolled(net, self.layout.axes, rng)
+            if method.draws_members and condition.mask is None:
+                condition = replace(condition, carried=self._carried(target, batch))
+        if (critic := self.critic) and torch.is_grad_enabled():
+            condition = replace(condition, critic=partial(critic, truth, unit))
         return method.loss(net, target, condition, rng)
 
     def _carried(self, like: Tensor, batch: Batch) -> Tensor | None:
         """Return the damped start in the targets' units, on a grid whose spectrum has no leaks."""
         axes, parts = self.layout.axes, self.scaling.targets.parts
-        if "damping" not in parts or not all(axis.periodic for axis in axes):
+        if (
+            "residual" not in parts
+            or self.scaling.kernel
+            or self.scaling.linear
+            or not all(axis.periodic for axis in axes)
+        ):
             return None
         return divided(self._forecast(like, batch).from_corner().value, self.scaling.unit)
 

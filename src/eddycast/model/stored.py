@@ -16,6 +16,7 @@ from eddycast.model.model import Model
 from eddycast.model.options import ModelOptions
 from eddycast.model.statistics import TrainingStatistics
 from eddycast.networks.custom import Builder
+from eddycast.transforms.integrals import Integrals
 from eddycast.transforms.scaling import Scaling
 
 
@@ -70,4 +71,6 @@ class StoredModel:
         mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
         model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
         model.dispersion = self.dispersion
+        if "integrals.pulls" in self.tensors:
+            model.integrals = Integrals.blank(self.schema, self.tensors, "integrals.")
         return model

@@ -36,6 +36,8 @@ class Problem(NamedTuple):
     """If true, the flow may differ from place to place, and no given field says where a cell is."""
     is_denoised: bool = True
     """If true, the network sees a noisy state, and must restore its finest scales."""
+    is_gradual: bool = True
+    """If true, the state is handed on in small steps, and brings its fine structure with it."""
     room: float = math.inf
     """One pass through the network may take so many bytes."""
 
@@ -63,6 +65,10 @@ class Architecture(Options):
 
     def fitted(self, problem: Problem) -> Self:
         """Return the architecture with no setting left open."""
+        return self
+
+    def refined(self, doublings: int) -> Self:
+        """Return the architecture for a grid that has doubled so many times since its training."""
         return self
 
     @abstractmethod

@@ -11,6 +11,7 @@ from eddycast.networks.base import Sizes
 from eddycast.networks.blocks import Attention, DenseBlock, GatedBlock, interpolating
 from eddycast.networks.layers import TimeEmbedding, zeroed
 from eddycast.networks.padding import continued
+from eddycast.networks.shot_noise import ShotNoise
 from eddycast.networks.shuffle import depth_to_space, space_to_depth
 from eddycast.ops.condition import Condition
 
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
     dropout: float
     positions: bool
     cell_weights: bool
+    shot_noise: bool
 
 
 class Level(nn.Module):
@@ -58,7 +60,8 @@ class Level(nn.Module):
         self.encoder = stage(plan.encoder, plan.dense, attends=True)
         self.noise = nn.Linear(cells * sizes.noise, width, bias=False) if sizes.noise else None
         self.decoder = stage(plan.decoder, dense=False, attends=not plan.dense)
-        self.up = nn.Linear(width, cells * (inputs if level else sizes.channels))
+        outputs = sizes.channels + plan.shot_noise * ShotNoise.CHANNELS
+        self.up = nn.Linear(width, cells * (inputs if level else outputs))
 
 
 class UNet(nn.Module):
@@ -83,6 +86,7 @@ class UNet(nn.Module):
             for n, wraps in axes
         )
         coarsest = [math.ceil(n / stride) for n in self.shape]
+        self.shots = ShotNoise(sizes.noise, sizes.periodic) if plan.shot_noise else None
         self.position = self.cells = None
         if plan.positions:
             self.position = nn.Parameter(torch.zeros(*coarsest, plan.widths[-1]))
@@ -103,13 +107,17 @@ class UNet(nn.Module):
             skips = [skip.index_select(0, places) for skip in self._encode(fields[distinct], own)]
         result = self._decode(x, skips, embedding).movedim(x.ndim - 1, 1)
         result = continued(result, shape).contiguous()
+        if self.shots is not None:
+            mean, departure, given = result.split([self.noise, self.noise, ShotNoise.CHANNELS], 1)
+            departure = departure + self.shots(given, continued(x[:, :1], shape))
+            result = torch.cat([mean.to(departure.dtype), departure], 1)
         if self.cells is None:
             return result
         return torch.addcmul(OFFSET_SCALE * self.cells[0], result, 1 + self.cells[1])
 
     def _encode(self, h: Tensor, embedding: Tensor | None) -> list[Tensor]:
         skips: list[Tensor] = []
-        for level in self._levels:
+        for level in self.stack:
             h = level.down(space_to_depth(h, self.periodic, fields=not skips))
             if self.position is not None and level is self.levels[-1]:
                 h = h + self.position.to(h.dtype)
@@ -120,7 +128,7 @@ class UNet(nn.Module):
 
     def _decode(self, x: Tensor, skips: list[Tensor], embedding: Tensor | None) -> Tensor:
         noises, h = self._noises(x), skips.pop()
-        for level in reversed(self._levels):
+        for level in reversed(self.stack):
             if level.noise is not None:
                 h = h.add(level.noise(noises.pop()), alpha=NOISE_SCALE)
             for block in level.decoder:
@@ -142,5 +150,6 @@ class UNet(nn.Module):
         return found
 
     @property
-    def _levels(self) -> list[Level]:
+    def stack(self) -> list[Level]:
+        """These are the levels, from the finest on."""
         return [level for level in self.levels if isinstance(level, Level)]

@@ -14,7 +14,7 @@ from eddycast.networks.tiles import Tiling
 from eddycast.networks.unet import Plan, UNet
 
 Blocks = Annotated[tuple[Annotated[int, Field(ge=0, le=16)], ...], CommaSeparated]
-FOLLOW_THE_DATA = "widths", "encoder", "decoder", "dense", "positions", "cell_weights"
+FOLLOW_THE_DATA = "widths", "encoder", "decoder", "dense", "positions", "cell_weights", "shot_noise"
 
 # Levels are added until the coarsest has no more cells than this, so attention has a bounded cost.
 ATTENDED_CELLS = 128
@@ -46,6 +46,8 @@ class UNetOptions(Architecture):
     """The coarsest level has a learned embedding of each cell's position."""
     cell_weights: bool | None = None
     """Each cell of the output has a learned offset and factor of its own."""
+    shot_noise: bool | None = None
+    """The members of `one-step` get sparse, sharp events, such as vortices, at a learned rate."""
 
     learning_rate = 0.008
 
@@ -74,14 +76,21 @@ class UNetOptions(Architecture):
             "dense": not problem.is_local,
             "positions": is_fixed,
             "cell_weights": is_fixed and is_small and not problem.is_local,
+            "shot_noise": not (problem.is_denoised or problem.is_gradual),
             "tile": tile,
         }
         given = {name: value for name, value in self if value not in (None, ())}
         return self.parse(chosen | given)
 
+    def refined(self, doublings: int) -> Self:
+        """Each doubling adds a level like the finest one."""
+        lists = {name: getattr(self, name) for name in ("widths", "encoder", "decoder")}
+        return self.model_copy(update={k: x[:1] * doublings + x for k, x in lists.items()})
+
     def build(self, sizes: Sizes) -> nn.Module:
         own = self.fitted(Problem(sizes.shape, sizes.noise or sizes.channels))
-        return UNet(Plan(**own.model_dump(include=set(Plan._fields))), sizes)
+        plan = Plan(**own.model_dump(include=set(Plan._fields)))
+        return UNet(plan._replace(shot_noise=plan.shot_noise and bool(sizes.noise)), sizes)
 
 
 def _depth(shape: Sequence[int]) -> int:

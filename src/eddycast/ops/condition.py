@@ -26,6 +26,8 @@ class Condition:
     """It constrains members as sampling will. Their count is a whole multiple of the batch."""
     carried: Tensor | None = None
     """A target plus this is the whole state, but for a constant. It is there for its spectrum."""
+    critic: Callable[[Tensor, float], Tensor] | None = None
+    """It gives the adversarial term, from members' errors `(member, batch, ...)` and a weight."""
     copies: tuple[Tensor, Tensor] | None = None
     """Where rows repeat: the distinct rows, and for each row the place of its like among those."""
 

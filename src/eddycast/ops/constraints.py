@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from eddycast.ops.device import cached_table
-from eddycast.ops.fourier import half_wavenumbers
+from eddycast.ops.fourier import from_modes, half_wavenumbers, to_modes
 
 
 def without_divergence(vector: Tensor, lengths: Sequence[float]) -> Tensor:
@@ -14,11 +14,11 @@ def without_divergence(vector: Tensor, lengths: Sequence[float]) -> Tensor:
 
     Components are in the order of the axes. Nyquist modes have no derivative, and are dropped.
     """
-    space, dims = vector.shape[2:], tuple(range(2, vector.ndim))
+    space = vector.shape[2:]
     direction, kept = _directions(tuple(space), tuple(lengths), vector.device, vector.dtype)
-    modes = torch.view_as_real(torch.fft.rfftn(vector, dim=dims))
+    modes = to_modes(vector, space)
     modes = (modes - direction * (direction * modes).sum(1, keepdim=True)) * kept
-    return torch.fft.irfftn(torch.view_as_complex(modes.contiguous()), space, dim=dims)
+    return from_modes(modes, space, space)
 
 
 @cached_table

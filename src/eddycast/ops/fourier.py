@@ -1,9 +1,11 @@
 """Fourier tools for fields whose last axes are space."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from eddycast.ops.device import cached_table, upload
 
@@ -45,3 +47,23 @@ def _bands(shape: tuple[int, ...], device: torch.device) -> list[tuple[Tensor, i
 def half_wavenumbers(shape: Sequence[int], device: torch.device) -> list[Tensor]:
     """Return the `wavenumbers` on the grid of `rfftn`."""
     return [k[..., : shape[-1] // 2 + 1] for k in wavenumbers(shape, device)]
+
+
+def padded_shape(shape: Sequence[int], periodic: Sequence[bool], margin: int) -> tuple[int, ...]:
+    """Return a shape that is quick to transform, with a `margin` beyond each axis that has ends."""
+    axes = zip(shape, periodic, strict=True)
+    return tuple(n if wraps else 8 * math.ceil((n + margin) / 8) for n, wraps in axes)
+
+
+def to_modes(fields: Tensor, shape: Sequence[int]) -> Tensor:
+    """Pad `(batch, channel, *space)` with zeros to `shape`, and return its modes as real pairs."""
+    edges = [x for n, size in zip(fields.shape[2:], shape, strict=True) for x in (size - n, 0)]
+    fields = functional.pad(fields, edges[::-1]) if any(edges) else fields
+    return torch.view_as_real(torch.fft.rfftn(fields, dim=tuple(range(2, fields.ndim))))
+
+
+def from_modes(modes: Tensor, shape: Sequence[int], space: Sequence[int]) -> Tensor:
+    """Undo `to_modes`, for fields on a grid of `space`."""
+    dims = tuple(range(2, 2 + len(shape)))
+    fields = torch.fft.irfftn(torch.view_as_complex(modes.contiguous()), shape, dim=dims)
+    return fields[..., *map(slice, space)]

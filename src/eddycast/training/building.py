@@ -5,21 +5,22 @@ from functools import partial
 
 import torch
 
-from eddycast.core.errors import InputError
 from eddycast.core.limits import require_memory
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
+from eddycast.methods.critic import Critic
 from eddycast.model.model import Model
-from eddycast.model.options import ModelOptions
 from eddycast.model.stored import StoredModel
 from eddycast.networks.base import Problem
-from eddycast.ops.device import pick_dtype
+from eddycast.networks.refinement import take_weights
+from eddycast.ops.device import pick_dtype, use_channels_last
 from eddycast.ops.memory import room_on
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
 from eddycast.training.kernel import add_kernel
 from eddycast.training.normalization import changes_little, damp, fit_scaling, sample_of
 from eddycast.training.options import TrainOptions
-from eddycast.training.transfer import KEEPS_MODEL, scaling_from
+from eddycast.training.steps import few_of, is_gradual, keeps_structure
+from eddycast.training.transfer import refined_network, scaling_from
 from eddycast.transforms.constraints import Balances
 
 # Current, EMA and kept weights and two moments, each also in the last good state; a gradient.
@@ -32,18 +33,36 @@ def with_fitted_network(
     options: TrainOptions, windows: TrainingWindows, world: World
 ) -> TrainOptions:
     """Return the `options`, with the network's open settings chosen for these `windows`."""
-    layout, rolls_out = windows.layout, windows.reach.max() > 1
+    if options.start_from:
+        network = refined_network(StoredModel.read(options.start_from), options, windows.schema)
+        return options.model_copy(update={"network": network})
+    schema, layout, rolls_out = windows.schema, windows.layout, windows.reach.max() > 1
+    is_short = schema.state_count and schema.lead.steps and changes_little(windows)
     # Rolled grids come with their positions as given fields.
     is_rolled = rolls_out and all(axis.periodic for axis in layout.axes)
     problem = Problem(
         layout.shape,
         len(layout.fields),
-        is_local=bool(rolls_out or not windows.schema.lead.steps or changes_little(windows)),
+        is_local=bool(rolls_out or not schema.state_count or is_short),
         has_places=not (layout.has_shifts or is_rolled),
         is_denoised=not options.method.draws_members,
+        is_gradual=is_gradual(windows),
         room=-world.all_reduce_max(-room_on(world.device)),
     )
     return options.model_copy(update={"network": options.network.fitted(problem)})
+
+
+def new_critic(model: Model, windows: TrainingWindows, options: TrainOptions) -> Critic | None:
+    """Return a critic on the model's device, if members must make up their own fine structure."""
+    has_patches = min(windows.layout.shape, default=0) > 2
+    if not (getattr(options.method, "adversarial_weight", 0) and has_patches):
+        return None
+    if is_gradual(windows):
+        return None
+    with seeded_torch(keyed_rng(options.seed, Stream.WEIGHTS, 1), torch.device("cpu")):
+        critic = Critic(few_of(windows).target, model.dtype)
+    use_channels_last(critic)
+    return critic.to(model.device)
 
 
 def new_model(
@@ -77,14 +96,14 @@ def _built(
     mask = None if windows.mask is None else torch.from_numpy(windows.mask)
     builder = getattr(options.network, "builder", None)
     base = StoredModel.read(options.start_from).build(builder) if options.start_from else None
-    if base and base.options != ModelOptions(method=options.method, network=options.network):
-        raise InputError(KEEPS_MODEL)
     schema = windows.schema
-    if base:
-        scaling = scaling_from(base, schema)
+    scaling = kept = base and scaling_from(base, schema)
+    if scaling:
         if "damping" in scaling.targets.parts:  # it would remove what only the new data shows
             damp(scaling, windows, validation)
     else:
+        if options.carry == "auto" and windows.reach.max() == 1:
+            carries = keeps_structure(windows)
         scaling = fit_scaling(windows, validation, options.linear and is_record, carries)
         # The kernel knows only states like the training starts, which a rollout soon leaves.
         is_single = not is_record and windows.reach.max() == 1 and schema.state_count
@@ -96,8 +115,12 @@ def _built(
         require_memory(COPIES_OF_WEIGHTS * size, "this network", "lower its widths")
     with seeded_torch(keyed_rng(options.seed, Stream.WEIGHTS), torch.device("cpu")):
         model = Model(options, schema, scaling, mask)
-    if base:
+    if base and kept:
         model.network, model.predictor = base.network, base.predictor
+    elif base:
+        take_weights(model.network, base.network)
+        if model.predictor and base.predictor:
+            take_weights(model.predictor, base.predictor)
     balances = model.constraints.parts.get("balances")
     if isinstance(balances, Balances) and balances.positive:
         balances.fit(sample_of(windows).target.value)

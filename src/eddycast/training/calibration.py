@@ -33,6 +33,9 @@ LEAST_CALLS, LEAST_CELLS = 512, 2**21
 PASSES, MOST_MEMBERS = 7, 16
 # Under this spread over the error, the spectrum no longer holds the factors back.
 NARROW = 0.85
+# Members that a critic has shaped lose their looks when they are forced wider, so only this calls
+# for it.
+FAR_TOO_NARROW = 0.65
 # Over this spread over the error, the noise of the first step may be scaled down.
 WIDE = 1.2
 # A few rollouts give the CRPS only to this factor, and less is no reason to stay narrow.
@@ -59,6 +62,7 @@ class Calibration:
     seed: int
     world: World
     on_progress: Callable[[float], None]
+    has_critic: bool = False
     _calls: float = 1.0
     _done: float = 0.0
 
@@ -88,13 +92,13 @@ class Calibration:
         return summary(single, scores, rollouts.baselines(self.training), model.layout.names)
 
     def _perturb(self, rollouts: Rollouts, aim: float) -> None:
-        model = self.model
+        model, narrow = self.model, FAR_TOO_NARROW if self.has_critic else 1
 
         def scores_at(size: float) -> LeadScores:
             model.dispersion = model.dispersion._replace(size=size or NO_SIZE)
             return self._scores(rollouts)
 
-        size, _ = fit_size(scores_at, FIRST_GUESS, LARGEST_SIZE, aim)
+        size, _ = fit_size(scores_at, FIRST_GUESS, LARGEST_SIZE, aim, narrow)
         model.dispersion = model.dispersion._replace(size=size)
 
     def _follow(self, rollouts: Rollouts, single: LeadScores) -> LeadScores:
@@ -145,7 +149,8 @@ class Calibration:
             model.spread.copy_(factors * math.hypot(1, size))
             return self._scores(rollouts)
 
-        size, scores = fit_size(scores_at, 1.0, FACTORS[-1], aim, NARROW if aim == 1 else 1)
+        narrow = FAR_TOO_NARROW if self.has_critic else NARROW
+        size, scores = fit_size(scores_at, 1.0, FACTORS[-1], aim, narrow if aim == 1 else 1)
         model.spread.copy_(factors * math.hypot(1, size))
         return scores
 

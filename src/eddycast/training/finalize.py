@@ -15,6 +15,7 @@ from eddycast.model.surrogate import Surrogate
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
 from eddycast.training.batches import training_batch
 from eddycast.training.calibration import Calibration
+from eddycast.training.integrals import fit_integrals
 from eddycast.training.loop import Trainer
 from eddycast.training.normalization import refit_linear
 from eddycast.training.options import PLACEMENT, TrainOptions
@@ -29,17 +30,15 @@ def finished_model(
     trainer: Trainer, on_progress: Callable[[float], None] = lambda _: None
 ) -> Surrogate:
     """Return the best weights, calibrated on the held-out windows, and report how far that is."""
-    status, options, model = trainer.status, trainer.options, copy.deepcopy(trainer.best)
+    model = copy.deepcopy(trainer.best)
     found: dict[str, Any] = {}
     _measure_batch_norms(model, trainer)
     # Members are drawn in float32, and bfloat16's rounding would pass for error and for spread.
     model.dtype = torch.float32
     # A held-out sample says nothing about the spread of an unconditional model's.
     if not model.schema.is_unconditional:
-        if options.calibrate:
-            split = trainer.training, trainer.validation
-            calibration = Calibration(model, *split, options.seed, trainer.world, on_progress)
-            found = calibration.run(status.step * options.batch_size)
+        if trainer.options.calibrate:
+            found = _calibrate(model, trainer, on_progress)
         if len(trainer.validation):
             found["helps_most"] = _helps_most(trainer)
     return _with_record(trainer, model, found)
@@ -60,6 +59,27 @@ def recorded_options(options: TrainOptions) -> dict[str, Any]:
     if options.start_from:  # a model that is shared should not show its maker's folders
         record["start_from"] = Path(options.start_from).name
     return record
+
+
+def _calibrate(
+    model: Model, trainer: Trainer, on_progress: Callable[[float], None]
+) -> dict[str, Any]:
+    options, split = trainer.options, (trainer.training, trainer.validation)
+    has_critic = trainer.model.critic is not None
+    _hold_integrals(model, trainer)
+    calibration = Calibration(model, *split, options.seed, trainer.world, on_progress, has_critic)
+    found = calibration.run(trainer.status.step * options.batch_size)
+    if model.integrals and ((model.spread != 1).any() or model.dispersion.size):
+        _hold_integrals(model, trainer)  # calibration has changed the members' own width
+    return found
+
+
+def _hold_integrals(model: Model, trainer: Trainer) -> None:
+    options, method = trainer.options, model.options.method
+    if options.laws and model.schema.state_count and (method.draws_members or method.samplers):
+        split = trainer.training, trainer.validation
+        found = trainer.world.broadcast(partial(fit_integrals, model, *split, options.seed))
+        model.integrals = found and found.to(model.device)
 
 
 @torch.no_grad()

@@ -21,6 +21,9 @@ LEAST_MODES, MOST_MODES, ANCHORS_A_MODE = 16, 128, 4
 READ_VALUES, STORED_VALUES = 2**25, 2**23
 # It must leave less than this share of the held-out variance.
 GAIN = 0.9
+# Where the cells' mean deviation is under this share of their root mean square, scaling them one
+# by one is a gain in itself, and the forecast need only do no harm.
+UNEVEN, NO_HARM = 0.8, 1.05
 # Related runs flatter the leave-one-out error. The held-out one may be this much larger.
 FLATTERY = 1.5
 # Each cell's variance gets this share of the mean one.
@@ -52,13 +55,15 @@ def add_kernel(scaling: Scaling, training: TrainingWindows, validation: Training
         return
     kernel = KernelForecast.fitted(cells, scaling.scalars, batch, targets, modes)
     left, missed = targets - kernel.forecast(batch), held_targets - kernel.forecast(held)
-    limit = min(GAIN * held_targets.square().mean(), FLATTERY * left.square().mean())
+    deviations = floored_std(left, mean, VARIANCE_FLOOR)
+    is_uneven = deviations.mean() < UNEVEN * deviations.square().mean().sqrt()
+    gain = NO_HARM if is_uneven else GAIN
+    limit = min(gain * held_targets.square().mean(), FLATTERY * left.square().mean())
     if missed.square().mean() >= limit:
         return
     unit, parts = scaling.unit, scaling.targets.parts
     offset = parts["normalization"].decode(Compensated(mean, torch.zeros_like(mean)), batch)
     kernel.responses *= unit
-    scale = unit * floored_std(left, mean, VARIANCE_FLOOR)
-    normalization = Normalization(torch.from_numpy(offset.numpy()), scale)
+    normalization = Normalization(torch.from_numpy(offset.numpy()), unit * deviations)
     residual = parts.get("residual")
     scaling.targets = Chain(residual=residual, kernel=kernel, normalization=normalization)

@@ -30,7 +30,7 @@ from eddycast.training.batches import (
     validation_batch,
 )
 from eddycast.training.budget import Budget
-from eddycast.training.building import new_model, with_fitted_network
+from eddycast.training.building import new_critic, new_model, with_fitted_network
 from eddycast.training.optimizers import make_optimizers
 from eddycast.training.options import TrainOptions
 from eddycast.training.stability import TRIAL_STEPS, Stability, validation_rollouts
@@ -42,6 +42,8 @@ EMA_POWER = 16
 LOSS_INTERVAL = 10
 # A loss starts near 1. A run has diverged once it is this many times that, for so many steps.
 BLOWN_UP, PATIENCE = 4.0, 50
+# The validation loss does not see what a critic teaches, and rises a little as members learn it.
+CRITIC_TOLERANCE = 1.08
 
 
 class Trainer:
@@ -71,12 +73,16 @@ class Trainer:
         self.ema, self.kept = copy.deepcopy(self.model), copy.deepcopy(self.model)
         """`kept` is the EMA at its best on held-out data, since small data sets overfit."""
         self.model.network.train()
+        self.model.critic = critic = new_critic(self.model, self.training, options)
+        self.status.tolerance = CRITIC_TOLERANCE if critic else 1.0
         self._parallel = world.parallel(self.model, options.network.name == "custom")
         self.optimizers = make_optimizers(self.model.network, options, self.model.dtype)
+        self.optimizers += [critic.optimizer()] if critic else []
         self._weights: list[Tensor] = list(self.model.network.parameters())
         self._averages: list[Tensor] = list(self.ema.network.parameters())
         models = {"current": self.model, "ema": self.ema, "kept": self.kept}
         self._networks = nn.ModuleDict({name: model.network for name, model in models.items()})
+        self._networks.update({"critic": critic} if critic else {})
         self._read_on()
         self.good = self._state()
         """This is the latest state whose weights were seen to give a sound loss."""

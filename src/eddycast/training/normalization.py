@@ -43,7 +43,7 @@ def fit_scaling(
     """Unless the model `carries` the start, it predicts every field that changes anew."""
     schema, cell = training.schema, [1] * len(training.layout.axes)
     given, end, change = (
-        [torch.from_numpy(x).view(-1, *cell) for x in part] for part in _moments(training)
+        [torch.from_numpy(x).view(-1, *cell) for x in part] for part in field_moments(training)
     )
     is_prognostic = torch.tensor([source is not None for source in schema.sources]).view(-1, *cell)
     carry = (change[1] < SMALL_CHANGE * end[1]) & is_prognostic & (carries | (change[1] == 0))
@@ -79,7 +79,7 @@ def fit_scaling(
 
 def changes_little(windows: TrainingWindows) -> bool:
     """Tell whether most fields change by much less than they spread, in a few of the windows."""
-    _, (_, end), (_, change) = _moments(windows, 0)
+    _, (_, end), (_, change) = field_moments(windows, 0)
     return bool(np.mean(change <= SMALL_CHANGE * end) > 0.5)
 
 
@@ -155,7 +155,7 @@ def _scalars(windows: TrainingWindows) -> Chain:
     )
 
 
-def _moments(
+def field_moments(
     windows: TrainingWindows, values: int = MOMENT_VALUES
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the mean and standard deviation of each given field, end state and change."""

@@ -28,6 +28,8 @@ class Status:
     """The held-out rollouts had these scores, at these steps."""
     is_stabilized: bool = False
     """It says whether held-out rollouts have chosen the `carry` and the `pushforward`."""
+    tolerance: float = 1.0
+    """Earlier weights are kept only if their validation loss is lower by this factor."""
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
@@ -46,7 +48,9 @@ class Status:
         if self.rollout_scores:
             limit = TOLERANCE * min(score for _, score in self.rollout_scores)
             return max(step for step, score in self.rollout_scores if score <= limit)
-        return min(self.validation_losses, key=lambda entry: entry[1], default=(None,))[0]
+        least = min((loss for _, loss in self.validation_losses), default=0.0)
+        limit = least + (self.tolerance - 1) * abs(least)
+        return max((step for step, loss in self.validation_losses if loss <= limit), default=None)
 
     @property
     def length(self) -> dict[str, Any]:
@@ -67,14 +71,14 @@ class State:
         cls, status: Status, networks: nn.ModuleDict, optimizers: list[torch.optim.Optimizer]
     ) -> Self:
         tensors = networks.state_dict()
-        for name, weight in networks["current"].named_parameters():
+        for name, weight in _trained(networks).items():
             for optimizer in optimizers:
                 tensors |= {f"{name}/{k}": v for k, v in optimizer.state.get(weight, {}).items()}
         return cls(copy.deepcopy(status), {name: x.clone() for name, x in tensors.items()})
 
     def put_into(self, networks: nn.ModuleDict, optimizers: list[torch.optim.Optimizer]) -> None:
         networks.load_state_dict({k: v for k, v in self.tensors.items() if "/" not in k})
-        weights = dict(networks["current"].named_parameters())
+        weights = _trained(networks)
         owners = {w: o for o in optimizers for g in o.param_groups for w in g["params"]}
         for optimizer in optimizers:
             optimizer.state.clear()
@@ -87,3 +91,8 @@ class State:
                 # Unless it is fused, an optimiser reads its count of steps on the host.
                 on_host = key == "step" and not owners[weight].defaults["fused"]
                 owners[weight].state[weight][key] = state.to("cpu" if on_host else weight.device)
+
+
+def _trained(networks: nn.ModuleDict) -> dict[str, nn.Parameter]:
+    critic = networks["critic"].named_parameters("critic") if "critic" in networks else ()
+    return dict(networks["current"].named_parameters()) | dict(critic)

@@ -1,6 +1,7 @@
 """A run that starts from a trained model."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,9 @@ from eddycast.core.errors import InputError
 from eddycast.core.options import merged, name_in
 from eddycast.core.schema import Schema
 from eddycast.model.model import Model
+from eddycast.model.options import ModelOptions
 from eddycast.model.stored import StoredModel
+from eddycast.networks import Architecture
 from eddycast.transforms.scaling import Scaling
 
 # The peak rates, as a share of the first run's. At the full rates it would forget what it knows.
@@ -37,17 +40,31 @@ def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, A
     return merged(own | learned, given)
 
 
-def scaling_from(base: Model, schema: Schema) -> Scaling:
-    """Return the scaling that the `base` network was trained for, if the new data fits it."""
-    old = base.schema
-    difference = (
-        schema.outputs.difference(old.outputs)
-        if schema.outputs.names == old.outputs.names
-        else "it has other fields"
-    )
-    periodic = [[axis.periodic for axis in x.outputs.axes] for x in (schema, old)]
-    needs = [(x.scalars, x.own_masks, [field.name for field in x.given]) for x in (schema, old)]
-    if difference or periodic[0] != periodic[1] or needs[0] != needs[1]:
+def refined_network(base: StoredModel, asked: ModelOptions, schema: Schema) -> Architecture:
+    """Return the `base` model's network for the new grid, unless another was `asked` for."""
+    shapes = schema.outputs.shape, base.schema.outputs.shape
+    ratio = (math.prod(shapes[0]) / math.prod(shapes[1])) ** (1 / max(1, len(shapes[0])))
+    network = base.options.network
+    refined = network.refined(max(0, round(math.log2(ratio))))
+    if asked.network.name == "custom" == network.name:
+        refined = asked.network
+    if asked.method != base.options.method or asked.network not in (network, refined):
+        raise InputError(KEEPS_MODEL)
+    return refined
+
+
+def scaling_from(base: Model, schema: Schema) -> Scaling | None:
+    """Return the scaling that the `base` network was trained for, or None on a finer grid."""
+    old, new = base.schema.outputs, schema.outputs
+    sizes = list(zip(new.shape, old.shape, strict=False))
+    is_finer = new.dims == old.dims and new.shape != old.shape and all(a >= b for a, b in sizes)
+    compared = new.model_copy(update={"axes": old.axes}) if is_finer else new
+    difference = compared.difference(old) if new.names == old.names else "it has other fields"
+    needs = [
+        (x.scalars, x.own_masks, [field.name for field in x.given], x.outputs.periodic)
+        for x in (schema, base.schema)
+    ]
+    if difference or needs[0] != needs[1]:
         cause = difference or "it has other inputs, masks or periodic axes"
         raise InputError(f"the data does not fit the model in --from: {cause}")
-    return copy.deepcopy(base.scaling)
+    return None if is_finer else copy.deepcopy(base.scaling)

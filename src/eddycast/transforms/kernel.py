@@ -90,7 +90,7 @@ class KernelForecast(Transform):
             factors = unit * sharpness**0.5, scalar_unit * (sharpness * share) ** 0.5
             anchors = torch.cat([factors[0] * places, factors[1] * numbers], 1)
             kernel = (-torch.cdist(anchors, anchors).square()).exp()
-            error, weights, own_shares = _ridge_fit(kernel, amounts)
+            error, weights, own_shares = ridge_fit(kernel, amounts)
             return error, cls(
                 cells,
                 scalars,
@@ -120,7 +120,7 @@ def _principal(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return patterns, (flat @ patterns.T).double()
 
 
-def _ridge_fit(kernel: Tensor, amounts: Tensor) -> tuple[float, Tensor, Tensor]:
+def ridge_fit(kernel: Tensor, amounts: Tensor) -> tuple[float, Tensor, Tensor]:
     """Return the leave-one-out error, the weights, and what each row adds to its own forecast."""
     values, vectors = torch.linalg.eigh(kernel)
     ridges = torch.tensor(RIDGES, dtype=kernel.dtype)[:, None, None]

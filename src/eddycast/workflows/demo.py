@@ -32,8 +32,9 @@ def demo(
     settings = DemoOptions.parse(options)
     common = settings.model_dump(include={"seed", *HARDWARE})
     common["devices"] = own_devices(settings.devices, "demo")
-    pairs = common | settings.model_dump(include={"size", "samples"})
-    ensembles = common | settings.model_dump(include={"size", "cases", "members"})
+    grids = {"size": settings.size, "solver_size": settings.solver_size or 2 * settings.size}
+    pairs = common | grids | {"samples": settings.samples}
+    ensembles = common | grids | settings.model_dump(include={"cases", "members"})
     budget = common | settings.model_dump(include={"minutes", "steps"})
     SimulateOptions.parse(pairs)  # a bad option is refused before any work
     SimulateOptions.parse(ensembles)

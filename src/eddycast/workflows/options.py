@@ -12,9 +12,11 @@ from eddycast.training.keywords import Budget
 class DemoOptions(Budget, Hardware):
     size: int = 64
     """The grid has this many cells along each axis."""
-    samples: int = Field(1536, ge=2)
+    solver_size: int | None = None
+    """The solver has this many, by default twice as many. On a coarser grid no vortices form."""
+    samples: int = Field(512, ge=2)
     """Train on this many simulated runs."""
-    cases: int = 8
+    cases: int = 6
     """Test on this many reference ensembles."""
     members: int = 64
     """Each ensemble has this many members."""
