@@ -31,6 +31,15 @@ def test_two_swapped_runs_are_named():
         ec.inspect(fine, inputs_from=coarse.isel(sample=[0, 1, 5, 3, 4, 2, 6, 7]))
 
 
+def test_swapped_runs_that_are_somewhat_alike_are_named_among_hundreds():
+    fine, _ = pair(400)
+    fine.u[390] += 2 * fine.u[3].values
+    order = np.arange(400)
+    order[[3, 390]] = 390, 3
+    with pytest.raises(ec.InputError, match=r"run 3 of .* starts like run 390 of"):
+        ec.inspect(fine, inputs_from=(fine + 0.01 * pair(400, seed=1)[0]).isel(sample=order))
+
+
 @pytest.mark.parametrize("waves", [3, 10])
 def test_many_shuffled_runs_are_refused_and_unrelated_ones_prove_nothing(waves):
     """The coarse grid distorts 10 waves, and with 3 many runs start alike."""

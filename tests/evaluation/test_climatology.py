@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from helpers import quick
 
 import eddycast as ec
 
@@ -17,3 +18,11 @@ def test_on_a_small_grid_the_climatology_hardly_depends_on_the_seed():
     ]
     scores = [x["by_lead"][0]["climatology"]["mean"]["crps"] for x in found]
     np.testing.assert_allclose(scores, (2**0.5 - 1) / np.pi**0.5, rtol=0.1)
+
+
+def test_the_climatology_of_a_corrected_end_holds_no_initial_conditions():
+    values = np.random.default_rng(0).normal(size=(40, 2, 8)) + np.array([[100], [0]])
+    fine = xr.Dataset({"u": (("sample", "time", "x"), values)}, {"time": [0.0, 1.0]})
+    drawn = quick(fine, inputs_from=fine + 0.1, frames="1:").sample(fine + 0.2, start=1, members=4)
+    scores = ec.evaluate(drawn, fine, climatology=fine + 0.01, details=False)
+    assert scores["climatology"]["mean"]["crps"] < 1

@@ -49,3 +49,41 @@ def test_every_network_takes_a_finer_grid(method, size, tmp_path):
     drawn = model.sample(shifted_waves(2, size, 2), members=1, steps=1).u
     assert drawn.sizes["x"] == size
     assert np.isfinite(drawn).all()
+
+
+def moved_pattern(runs, size, frames, seed):
+    """Two waves on a large offset turn into each other, beside a wall that holds no values."""
+    rng, x = np.random.default_rng(seed), (np.arange(size) + 0.5) / size
+    angles = rng.uniform(0, 2 * np.pi, (runs, 1, 1)) + 2.0 * np.arange(frames)[:, None]
+    values = 300 + 5 * x + np.cos(angles) * np.sin(3 * x) + np.sin(angles) * np.cos(5 * x)
+    coords = {"time": np.arange(frames), "x": x}
+    return xr.Dataset({"u": (("sample", "time", "x"), values)}, coords).where(lambda d: d.x > 1 / 8)
+
+
+@pytest.mark.parametrize(("runs", "frames", "part"), [(150, 2, "kernel"), (1, 150, "linear")])
+def test_a_regression_under_the_network_moves_to_the_finer_grid(runs, frames, part, tmp_path):
+    path, options = tmp_path / "base.safetensors", {"steps": 2, "calibrate": False}
+    coarse = ec.train(moved_pattern(runs, 16, frames, 0), output=path, **TINY | options)
+    assert part in coarse.model.scaling.targets.parts
+    model = ec.train(moved_pattern(12, 32, 2, 1), start_from=path, output=tmp_path / "m", **options)
+    test = moved_pattern(8, 32, 2, 2)
+    error = ec.load(tmp_path / "m").sample(test, members=2).u[:, 0, 0].values - test.u.values[:, 1]
+    assert part in model.model.scaling.targets.parts
+    assert np.sqrt(np.nanmean(error**2)) < 0.1
+
+
+def test_a_kernel_with_as_many_modes_as_the_grid_has_cells_moves_too(tmp_path):
+    data, options = moved_pattern(150, 16, 2, 0), {"steps": 1, "calibrate": False}
+    data = data.fillna(300) + 0.01 * np.random.default_rng(0).normal(size=data.u.shape)
+    base = ec.train(data, output=tmp_path / "base", **TINY | options)
+    assert base.model.scaling.kernel.weights.shape[1] == 16
+    finer = moved_pattern(12, 32, 2, 1).fillna(300)
+    model = ec.train(finer, start_from=tmp_path / "base", **options)
+    assert model.model.scaling.kernel.weights.shape[1] == 16
+
+
+def test_another_domain_is_refused(base):
+    data = shifted_waves(12, 32, 1)
+    data = data.assign_coords(x=("x", 2 * data.x.values, {"period": 4 * np.pi}))
+    with pytest.raises(ec.InputError, match=r"its x spans .* to 12\.3.*the same domain"):
+        ec.train(data, start_from=base, steps=1)

@@ -10,13 +10,15 @@ from eddycast.io.parameters import choose_parameters
 from eddycast.io.runs import Run, name_of, runs_of
 from eddycast.io.series import Series
 
-LEAST_RUNS, MOST_RUNS, MOST_VALUES = 3, 256, 2**14
+LEAST_RUNS, MOST_RUNS, MOST_VALUES = 3, 1024, 2**12
 # Two runs are twins if each starts most like the other. Chance gives half of all runs a twin.
 TWINNED = 0.8
 # Among fewer runs than this, twins must also have this correlation.
 MANY_RUNS, CLOSE = 24, 0.9
 # Runs with less correlation than this cannot be partners, if others have twins.
 STRANGER = 0.5
+# Nor can those whose correlation falls short of 1 by this many times as much as a twin's does.
+FARTHER = 100
 
 
 def check_pairing(inputs: Sequence[Series], outputs: Sequence[Series]) -> None:
@@ -65,7 +67,8 @@ def _swapped(inputs: Sequence[Run], outputs: Sequence[Run]) -> tuple[int, int] |
         flat = values.reshape(len(runs), -1)
         sides.append(flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-300))
     correlations = sides[0] @ sides[1].T
-    strangers = correlations.diagonal() < STRANGER
+    own, least = 1 - correlations.diagonal(), 1 - correlations.max(1)
+    strangers = (own > 1 - STRANGER) | (own > FARTHER * np.maximum(least, np.median(least)) + 1e-3)
     twins, places = correlations.argmax(1), np.arange(len(inputs))
     has_twin = correlations.argmax(0)[twins] == places
     has_twin &= (correlations.max(1) > CLOSE) | (len(inputs) >= MANY_RUNS)

@@ -147,7 +147,8 @@ class Baselines:
                 makers["increments"] = partial(self._increments, past, run, start, frame, rng)
         if past:
             # Runs that start from an initial condition have not left it at their first frames.
-            skipped = 0 if past.stop else self._lead_steps * (match.step + 1)
+            # A corrector has no lead, but a later frame has left that condition all the same.
+            skipped = 0 if past.stop else self._lead_steps * (match.step + 1) or min(frame, 1)
             count = len(match.ensemble)
             if len(only) > 1:  # alone, it gets scores that depend on the number of members
                 ample = CLIMATE_VALUES // math.prod(run.series.frame_shape)

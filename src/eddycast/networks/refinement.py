@@ -4,13 +4,14 @@ import re
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from eddycast.networks.unet import Level, UNet
 
 
 @torch.no_grad()
 def take_weights(network: nn.Module, base: nn.Module) -> None:
-    """Copy each of the `base` network's tensors that fits. Those of single cells start anew.
+    """Copy each of the `base` network's tensors that fits. The others start anew.
 
     A UNet may have gained levels at its fine end. Its old levels then keep their scale in space.
     """
@@ -21,8 +22,11 @@ def take_weights(network: nn.Module, base: nn.Module) -> None:
         name = re.sub(r"(?<=^levels\.)\d+", lambda x: str(int(x[0]) + added), name)
         if name in own and own[name].shape == values.shape:
             own[name].copy_(values)
-    if added and isinstance(network, UNet) and isinstance(base, UNet):
-        _pass_through(network.stack[: added + 1], base.stack[0], 2 ** len(base.periodic))
+    if isinstance(network, UNet) and isinstance(base, UNet):
+        if network.cells is not None and base.cells is not None:
+            network.cells.copy_(functional.interpolate(base.cells, network.cells.shape[2:]))
+        if added:
+            _pass_through(network.stack[: added + 1], base.stack[0], 2 ** len(base.periodic))
 
 
 def _pass_through(levels: list[Level], old: Level, cells: int) -> None:

@@ -97,9 +97,9 @@ def _built(
     builder = getattr(options.network, "builder", None)
     base = StoredModel.read(options.start_from).build(builder) if options.start_from else None
     schema = windows.schema
-    scaling = kept = base and scaling_from(base, schema)
-    if scaling:
-        if "damping" in scaling.targets.parts:  # it would remove what only the new data shows
+    if base:
+        scaling = scaling_from(base, schema)
+        if "damping" in base.scaling.targets.parts:  # it would remove what only the new data shows
             damp(scaling, windows, validation)
     else:
         if options.carry == "auto" and windows.reach.max() == 1:
@@ -115,7 +115,7 @@ def _built(
         require_memory(COPIES_OF_WEIGHTS * size, "this network", "lower its widths")
     with seeded_torch(keyed_rng(options.seed, Stream.WEIGHTS), torch.device("cpu")):
         model = Model(options, schema, scaling, mask)
-    if base and kept:
+    if base and base.layout.shape == model.layout.shape:
         model.network, model.predictor = base.network, base.predictor
     elif base:
         take_weights(model.network, base.network)

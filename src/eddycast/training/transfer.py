@@ -5,13 +5,17 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from eddycast.core.errors import InputError
+from eddycast.core.layout import Axis
 from eddycast.core.options import merged, name_in
 from eddycast.core.schema import Schema
 from eddycast.model.model import Model
 from eddycast.model.options import ModelOptions
 from eddycast.model.stored import StoredModel
 from eddycast.networks import Architecture
+from eddycast.transforms.refinement import refined_scaling
 from eddycast.transforms.scaling import Scaling
 
 # The peak rates, as a share of the first run's. At the full rates it would forget what it knows.
@@ -53,18 +57,38 @@ def refined_network(base: StoredModel, asked: ModelOptions, schema: Schema) -> A
     return refined
 
 
-def scaling_from(base: Model, schema: Schema) -> Scaling | None:
-    """Return the scaling that the `base` network was trained for, or None on a finer grid."""
+def scaling_from(base: Model, schema: Schema) -> Scaling:
+    """Return the scaling that the `base` network was trained for, on the new data's grid."""
     old, new = base.schema.outputs, schema.outputs
-    sizes = list(zip(new.shape, old.shape, strict=False))
-    is_finer = new.dims == old.dims and new.shape != old.shape and all(a >= b for a, b in sizes)
-    compared = new.model_copy(update={"axes": old.axes}) if is_finer else new
-    difference = compared.difference(old) if new.names == old.names else "it has other fields"
     needs = [
         (x.scalars, x.own_masks, [field.name for field in x.given], x.outputs.periodic)
         for x in (schema, base.schema)
     ]
-    if difference or needs[0] != needs[1]:
-        cause = difference or "it has other inputs, masks or periodic axes"
+    is_resized = new.dims == old.dims and new.shape != old.shape
+    compared = new.model_copy(update={"axes": old.axes}) if is_resized else new
+    cause = compared.difference(old) if new.names == old.names else "it has other fields"
+    cause = cause or ("it has other inputs, masks or periodic axes" * (needs[0] != needs[1]))
+    for ours, theirs in zip(new.axes, old.axes, strict=False) if is_resized else ():
+        cause = cause or _no_refinement(ours, theirs)
+    if cause:
         raise InputError(f"the data does not fit the model in --from: {cause}")
-    return None if is_finer else copy.deepcopy(base.scaling)
+    if is_resized:
+        return refined_scaling(base.scaling, old, new, base.mask.cells)
+    return copy.deepcopy(base.scaling)
+
+
+def _no_refinement(new: Axis, old: Axis) -> str | None:
+    if new.size < old.size:
+        return (
+            f"its grid is {new.name} {new.size}, and the model's {old.size}; "
+            "give data on the model's grid or a finer one"
+        )
+    if new.values and old.values:
+        ours, theirs = ((min(x), max(x)) for x in (new.values, old.values))
+        cell = np.abs(np.diff(old.values)).max(initial=0)
+        if np.abs(np.subtract(ours, theirs)).max() > cell:
+            return (
+                f"its {new.name} spans {ours[0]:g} to {ours[1]:g}, and the model's {theirs[0]:g} "
+                f"to {theirs[1]:g}; give data on the same domain"
+            )
+    return None
