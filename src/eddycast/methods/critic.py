@@ -14,11 +14,11 @@ RATE, BETAS = 4e-3, (0.0, 0.99)
 SHORT = 8
 # Members whose gradients are nearer to the truth's than this share need the critic less.
 NEAR = 0.5
-# A critic of patches hardly sees how rare the sharpest peaks are, so the flatness of the Laplacian
-# is scored too, with this weight.
-FLATNESS = 3.0
+# A critic of patches hardly sees how rare the sharpest peaks are, so the flatness and the peak of
+# the Laplacian are scored too, with this weight.
+TAILS = 2.0
 # It would also draw the members' large scales together. The CRPS of block means holds them apart.
-BLOCK, BLOCK_WEIGHT = 8, 30.0
+BLOCK, BLOCK_WEIGHT = 8, 42.0
 POOLS = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3: functional.avg_pool3d}
 # Under this share of the usual mean square, a frame's gradients count as none.
 QUIET = 1e-2
@@ -74,8 +74,8 @@ class Critic(nn.Module):
         (pull,) = torch.autograd.grad(fooling.mean(), given, retain_graph=True)
         own = list(self.parameters())
         gradients = zip(own, torch.autograd.grad(telling, own), strict=True)
-        flatness = fair_crps(_log_flatness(members), _log_flatness(real[None])).mean(1)
-        scores = need * (FLATNESS * flatness + BLOCK_WEIGHT * spread)
+        tails = fair_crps(_tails(members), _tails(real[None])).mean(1)
+        scores = need * (TAILS * tails + BLOCK_WEIGHT * spread)
         term = weight * ((pull * members).sum() + scores.mean())
         term = term + sum((x * gradient).sum() for x, gradient in gradients)
         return term - term.detach()
@@ -101,12 +101,13 @@ def _along(fields: Tensor, rank: int, axis: int, first: int = 0) -> Tensor:
     return fields.diff(dim=axis)
 
 
-def _log_flatness(gradients: Tensor) -> Tensor:
-    """Return that of each field's Laplacian, from its `_differences` `(member, batch, ...)`."""
+def _tails(gradients: Tensor) -> Tensor:
+    """Return the log flatness and log peak of each field's Laplacian, from its `_differences`."""
     rank = gradients.ndim - 3
     seconds = [_along(x, rank, i - rank, 1) for i, x in enumerate(gradients.chunk(rank, 2))]
     squares = sum(seconds[1:], seconds[0]).flatten(3).square()
-    return (squares.square().mean(3) + QUIET**2).log() - 2 * (squares.mean(3) + QUIET).log()
+    flatness = (squares.square().mean(3) + QUIET**2).log() - 2 * (squares.mean(3) + QUIET).log()
+    return torch.cat([flatness, (squares.amax(3) + QUIET).log()], 2)
 
 
 def _rms(values: Tensor, dims: tuple[int, ...]) -> Tensor:

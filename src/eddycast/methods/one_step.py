@@ -1,4 +1,4 @@
-"""A generator that draws a member in one network call, trained on proper scores."""
+"""A generator that draws a member in one network call, trained on scores and a critic."""
 
 from dataclasses import replace
 
@@ -33,7 +33,6 @@ class OneStep(Method):
     """It weighs the mean's own error, whose gradient is far less noisy than a score's."""
     centring_weight: float = Field(1.0, ge=0)
     """It weighs the square of the departures' mean, which keeps the members around the mean."""
-
     adversarial_weight: float = Field(0.07, ge=0)
     """It weighs a critic's verdict on small patches. Noise alone can meet the other terms."""
 

@@ -17,7 +17,7 @@ from eddycast.model.migrations import MIGRATIONS, Header, Tensors
 
 FORMAT_VERSION = 7
 FIRST_WITH_CHECKSUM = 3
-OLDEST_CHECKPOINT = 6
+OLDEST_CHECKPOINT = 7
 
 
 def write_tensors(

@@ -209,14 +209,10 @@ class Model(nn.Module):
         return method.loss(net, target, condition, rng)
 
     def _carried(self, like: Tensor, batch: Batch) -> Tensor | None:
-        """Return the damped start in the targets' units, on a grid whose spectrum has no leaks."""
-        axes, parts = self.layout.axes, self.scaling.targets.parts
-        if (
-            "residual" not in parts
-            or self.scaling.kernel
-            or self.scaling.linear
-            or not all(axis.periodic for axis in axes)
-        ):
+        """Return the carried start in the targets' units, on a grid whose spectrum has no leaks."""
+        parts = self.scaling.targets.parts.keys()
+        is_change = "residual" in parts and not parts & {"kernel", "linear"}
+        if not (is_change and all(self.layout.periodic)):
             return None
         return divided(self._forecast(like, batch).from_corner().value, self.scaling.unit)
 

@@ -149,8 +149,8 @@ class Calibration:
             model.spread.copy_(factors * math.hypot(1, size))
             return self._scores(rollouts)
 
-        narrow = FAR_TOO_NARROW if self.has_critic else NARROW
-        size, scores = fit_size(scores_at, 1.0, FACTORS[-1], aim, narrow if aim == 1 else 1)
+        narrow = FAR_TOO_NARROW if self.has_critic else NARROW if aim == 1 else 1
+        size, scores = fit_size(scores_at, 1.0, FACTORS[-1], aim, narrow)
         model.spread.copy_(factors * math.hypot(1, size))
         return scores
 
