@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-import eddycast as ec
 from eddycast.data.loading import load_windows
 from eddycast.methods.critic import Critic
 from eddycast.metrics.structure import flatness
@@ -30,23 +29,24 @@ def peaks(runs, seed):
     return xr.Dataset({"u": (("sample", "time", "x"), values.astype("f4"))}, coords)
 
 
-def test_members_have_rare_peaks_where_the_scores_alone_give_noise():
-    options = TINY | {"steps": 300, "batch_size": 16, "symmetries": "shift:x", "calibrate": False}
-    plain = {
-        "method": {"adversarial_weight": 0},
-        "network": TINY["network"] | {"shot_noise": False},
-    }
-    test = peaks(64, 1)
-
-    def sharpness(data):
-        return np.median(flatness(np.diff(data.u.isel(time=-1).values.reshape(-1, 64))))
-
-    found, without = (
-        sharpness(ec.train(peaks(200, 0), **options | x).sample(test, members=2))
-        for x in ({}, plain)
+@pytest.mark.parametrize("seed", range(3))
+def test_following_the_critic_turns_noise_into_rare_peaks(seed):
+    torch.manual_seed(seed)
+    states = peaks(16, seed).u.values[:, 1:]
+    truth, noise = Compensated.of(states), 0.2 * torch.randn(2, *states.shape)
+    critic, members = Critic(truth, torch.float32), noise.clone().requires_grad_()
+    optimizers = critic.optimizer(), torch.optim.Adam([members], 0.01)
+    for _ in range(200):
+        critic(truth, torch.ones(1, 1), members - truth.value, 1.0).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+    before, after, wanted = (
+        np.median(flatness(np.diff(x.detach().numpy().reshape(-1, 64), 2)))
+        for x in (noise, members, truth.value)
     )
-    assert found == pytest.approx(sharpness(test), rel=0.4)
-    assert without < 0.7 * found
+    assert before < 0.25 * wanted
+    assert after == pytest.approx(wanted, rel=0.5)
 
 
 @given(st.lists(st.tuples(st.integers(2, 14), st.booleans()), min_size=1, max_size=2), st.data())

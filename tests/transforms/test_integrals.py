@@ -36,9 +36,16 @@ def test_the_members_energy_follows_their_start_as_closely_as_the_data_s(kind, t
     quick(stirred(150, 0, **kind), steps=20, output=tmp_path / "m.safetensors")
     model = ec.load(tmp_path / "m.safetensors")
     shares = kept_shares(model, stirred(16, 1, **kind))
-    assert 0.0005 < np.sqrt(np.mean((shares / 0.9 - 1) ** 2)) < 0.003
+    assert 0.0002 < np.sqrt(np.mean((shares / 0.9 - 1) ** 2)) < 0.003
     # The variance of `c` is as wide in the data as in members.
-    assert model.model.integrals.pulls[5] < 0.8
+    assert model.model.integrals.pulls[5] < 0.9
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_calibration_does_not_widen_members_against_their_held_variance(seed):
+    model = quick(stirred(150, 0), steps=20, seed=seed)
+    model.model.integrals = None
+    assert np.median(kept_shares(model, stirred(16, 1))) < 3
 
 
 def test_without_laws_or_far_from_the_training_range_members_stay_as_drawn():

@@ -150,7 +150,10 @@ class Calibration:
             return self._scores(rollouts)
 
         narrow = FAR_TOO_NARROW if self.has_critic else NARROW if aim == 1 else 1
+        # A held variance would undo every rise of the factors, and the search would not stop.
+        integrals, model.integrals = model.integrals, None
         size, scores = fit_size(scores_at, 1.0, FACTORS[-1], aim, narrow)
+        model.integrals = integrals
         model.spread.copy_(factors * math.hypot(1, size))
         return scores
 
