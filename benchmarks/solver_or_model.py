@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import xarray as xr
-from common import FOLDER, PICTURES, machine, print_table, remembered, simulated, trained
+from common import FOLDER, PICTURES, machine, print_table, remembered, seconds, simulated, trained
 from matplotlib.figure import Figure
 from scipy.signal import resample
 
@@ -144,18 +144,13 @@ def scores(name, values, reference):
     }
 
 
-def cpu_seconds(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
 def measure(name):
     reference = xr.load_dataset(solved(name, FLOWS[name].grids[0], "test")).isel(member=slice(HALF))
     found, rows = contenders(name), {}
     for label, (ensembles, job) in found.items():
-        seconds = min(cpu_seconds(job) for _ in range(1 if label == next(iter(found)) else 2))
-        rows[label] = {"seconds": seconds / HALF}
+        repeats = 1 if label == next(iter(found)) else 2
+        taken = min(seconds(job, time.process_time) for _ in range(repeats))
+        rows[label] = {"seconds": taken / HALF}
         rows[label]["seeds"] = [scores(name, x, reference) for x in ensembles]
     draw_members(name, {label: x[0] for label, (x, _) in found.items()})
     return rows

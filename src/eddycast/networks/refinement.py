@@ -15,18 +15,23 @@ def take_weights(network: nn.Module, base: nn.Module) -> None:
 
     A UNet may have gained levels at its fine end. Its old levels then keep their scale in space.
     """
-    own, added = network.state_dict(), 0
-    if isinstance(network, UNet) and isinstance(base, UNet):
-        added = len(network.levels) - len(base.levels)
+    if not (isinstance(network, UNet) and isinstance(base, UNet)):
+        _copy_fitting(network, base, 0)
+        return
+    added = len(network.levels) - len(base.levels)
+    _copy_fitting(network, base, added)
+    if network.cells is not None and base.cells is not None:
+        network.cells.copy_(functional.interpolate(base.cells, network.cells.shape[2:]))
+    if added:
+        _pass_through(network.stack[: added + 1], base.stack[0], 2 ** len(base.periodic))
+
+
+def _copy_fitting(network: nn.Module, base: nn.Module, added_levels: int) -> None:
+    own = network.state_dict()
     for name, values in base.state_dict().items():
-        name = re.sub(r"(?<=^levels\.)\d+", lambda x: str(int(x[0]) + added), name)
+        name = re.sub(r"(?<=^levels\.)\d+", lambda x: str(int(x[0]) + added_levels), name)
         if name in own and own[name].shape == values.shape:
             own[name].copy_(values)
-    if isinstance(network, UNet) and isinstance(base, UNet):
-        if network.cells is not None and base.cells is not None:
-            network.cells.copy_(functional.interpolate(base.cells, network.cells.shape[2:]))
-        if added:
-            _pass_through(network.stack[: added + 1], base.stack[0], 2 ** len(base.periodic))
 
 
 def _pass_through(levels: list[Level], old: Level, cells: int) -> None:

@@ -58,10 +58,7 @@ def fit_integrals(
 
 def _unfitted(model: Model, windows: TrainingWindows) -> Integrals:
     schema, layout = windows.schema, windows.layout
-    given, (mean, scale), _ = (
-        [torch.from_numpy(x).view(-1, *[1] * len(layout.axes)) for x in part]
-        for part in field_moments(windows, 0)
-    )
+    given, (mean, scale), _ = field_moments(windows, 0)
     count, shares = len(layout.fields), model.scaling.unit.cpu().clone()
     groups, vector = torch.eye(count), list(schema.channels(layout.velocity))
     for channel in vector:

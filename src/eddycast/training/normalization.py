@@ -42,9 +42,7 @@ def fit_scaling(
 ) -> Scaling:
     """Unless the model `carries` the start, it predicts every field that changes anew."""
     schema, cell = training.schema, [1] * len(training.layout.axes)
-    given, end, change = (
-        [torch.from_numpy(x).view(-1, *cell) for x in part] for part in field_moments(training)
-    )
+    given, end, change = field_moments(training)
     is_prognostic = torch.tensor([source is not None for source in schema.sources]).view(-1, *cell)
     carry = (change[1] < SMALL_CHANGE * end[1]) & is_prognostic & (carries | (change[1] == 0))
     mean, scale = (torch.where(carry, a, b) for a, b in zip(change, end, strict=True))
@@ -79,7 +77,7 @@ def fit_scaling(
 
 def changes_little(windows: TrainingWindows) -> bool:
     """Tell whether most fields change by much less than they spread, in a few of the windows."""
-    _, (_, end), (_, change) = field_moments(windows, 0)
+    _, (_, end), (_, change) = _moments(windows, 0)
     return bool(np.mean(change <= SMALL_CHANGE * end) > 0.5)
 
 
@@ -155,9 +153,13 @@ def _scalars(windows: TrainingWindows) -> Chain:
     )
 
 
-def field_moments(
-    windows: TrainingWindows, values: int = MOMENT_VALUES
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def field_moments(windows: TrainingWindows, values: int = MOMENT_VALUES) -> list[list[Tensor]]:
+    """Return the `_moments` as tensors that broadcast against `(channel, *space)`."""
+    cell = [1] * len(windows.layout.axes)
+    return [[torch.from_numpy(x).view(-1, *cell) for x in y] for y in _moments(windows, values)]
+
+
+def _moments(windows: TrainingWindows, values: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the mean and standard deviation of each given field, end state and change."""
     schema, layout = windows.schema, windows.layout
     size = (len(schema.given) + 2 * len(layout.fields)) * math.prod(layout.shape)
