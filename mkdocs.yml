@@ -36,6 +36,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - Use your own files: own-data.md
+      - Forecast weather and climate: forecasting.md
       - Correct a coarse solver: coarse-solver.md
       - Leave a job running: long-runs.md
       - Use several devices: clusters.md
@@ -54,6 +55,7 @@ nav:
       - Flows and solvers: flows.md
       - Methods: method.md
       - Rollouts and their spread: rollouts.md
+      - How a record is learned: records.md
       - Scores: scores.md
       - Long-time statistics: long-time.md
       - The verdict: verdict.md

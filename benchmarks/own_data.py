@@ -1,14 +1,12 @@
-"""Data as users bring it: two public records, rollouts, a parameter, and a file too big for memory.
+"""Data as users bring it: rollouts, a parameter, and a file too big for memory.
 
-The first argument is a folder with A1B_north_america.nc and ostia_monthly.nc, from
-SciTools/iris-sample-data. Name sections after it, such as `records`, to run only those.
+Name sections, such as `rollout`, to run only those.
 """
 
 import json
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -16,31 +14,15 @@ from common import FOLDER, machine, print_table, remembered, simulated, trained
 from scipy.stats import spearmanr
 
 import eddycast as ec
-from eddycast.evaluation.baselines import BASELINES
 
-RECORDS = {"A1B_north_america.nc": (200, 240), "ostia_monthly.nc": (42, 54)}
 CAP = 2**30
-
-
-def records(folder):
-    rows = []
-    for name, (learned, frames) in RECORDS.items():
-        path = Path(folder, name)
-        model = trained(path.stem, path, frames=f":{learned}")
-        scores = ec.evaluate(model.sample(path, start=f"{learned - 1}:{frames - 1}"), path)
-        crps = {x: scores[x]["mean"]["crps"] for x in BASELINES if x in scores}
-        best, own = min(crps, key=crps.get), scores["mean"]
-        rows.append([name, own["crps"], crps["persistence"], f"{crps[best]:.3f}, `{best}`"])
-        rows[-1] += [own["spread_skill"]]
-    header = ["File", "CRPS (K)", "Persistence", "Best baseline", "`spread_skill`"]
-    print_table(header, rows)
 
 
 def energy(data):
     return (data.ux**2 + data.uy**2).mean(["y", "x"]) / 2
 
 
-def rollout(_):
+def rollout():
     training = simulated("trajectories", "shear-layer", samples=160, snapshots=51)
     test = simulated("trajectories-test", "shear-layer", cases=4, members=4, snapshots=51)
     drawn = trained("trajectories", training, steps=1500).sample(test, rollout=50)
@@ -82,7 +64,7 @@ def enstrophy(data):
     return float(np.square(np.abs(k * uy - k[:, None] * ux)).sum((-2, -1)).mean() / 2)
 
 
-def viscosity(_):
+def viscosity():
     training = simulated("viscous", "shear-layer", samples=1024, viscosity=(1e-4, 3e-3))
     model, rows = trained("viscous", training, steps=1000), []
     for value in (2e-4, 4e-4, 8e-4, 1.3e-3, 2e-3, 2.8e-3):
@@ -114,7 +96,7 @@ def big_file():
     return path
 
 
-def serve_steps(path):
+def serve_steps():
     """Trains 10 steps for each line of input, and answers with their time and its peak memory."""
     from common import seconds
 
@@ -124,18 +106,18 @@ def serve_steps(path):
 
     options = TrainOptions(steps=10**4, scratch=str(FOLDER))
     runs = []
-    loading = seconds(lambda: runs.append(Trainer(load_windows(path, options), options)))
+    loading = seconds(lambda: runs.append(Trainer(load_windows(big_file(), options), options)))
     for _ in sys.stdin:
         taken = seconds(lambda: [runs[0].step() for _ in range(10)])
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
         print(json.dumps([taken / 10, loading, peak]), flush=True)
 
 
-def streaming(_):
+def streaming():
     def measure():
         def start(cap):
             return subprocess.Popen(
-                [sys.executable, __file__, big_file(), "serve_steps"],
+                [sys.executable, __file__, "serve_steps"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)),
@@ -147,6 +129,7 @@ def streaming(_):
             return json.loads(worker.stdout.readline())
 
         workers = []
+        big_file()
         for cap in (resource.RLIM_INFINITY, CAP):
             workers.append(start(cap))
             one_round(workers[-1])
@@ -169,8 +152,8 @@ def streaming(_):
 
 
 if __name__ == "__main__":
-    folder, *names = sys.argv[1:]
+    names = sys.argv[1:]
     if names != ["serve_steps"]:
         print(machine())
-    for name in names or ("records", "rollout", "viscosity", "streaming"):
-        globals()[name](folder)
+    for name in names or ("rollout", "viscosity", "streaming"):
+        globals()[name]()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import TINY, trajectory, write
 from PIL import Image
+from records import record, red_noise
 
 import eddycast as ec
 from eddycast.core.options import merged
@@ -73,7 +74,11 @@ def users_files(files, tmp_path_factory):
         (folder / name).mkdir()
     shutil.copy(files / "train.nc", folder / "my-runs")
     shutil.copy(files / "test.nc", folder / "held-out")
-    write(trajectory(240), folder / "climate.nc")
+    hours = record(280 + red_noise(768, 4, 6), "t2m", 1).assign(
+        sun=("time", np.cos(np.arange(768)))
+    )
+    write(hours.isel(time=slice(744)), folder / "era5.nc")
+    write(hours[["sun"]], folder / "sun-ahead.nc")
     fine = trajectory(shape=(8, 8), y=np.arange(8.0), x=np.arange(8.0))
     write(fine, folder / "fine.nc")
     for name in ("coarse.nc", "new-coarse.nc"):

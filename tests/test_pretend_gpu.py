@@ -9,6 +9,7 @@ import torch
 import xarray as xr
 from helpers import quick, tiny
 from pretend_gpu import CARD, DOWNLOAD, UPLOAD, WAIT, CardError, on_card, pretend_gpu
+from records import weather
 from torch import nn
 
 import eddycast as ec
@@ -18,6 +19,7 @@ from eddycast.methods import METHODS
 from eddycast.ops.condition import Condition
 from eddycast.ops.device import upload
 from eddycast.training.checkpoint import Checkpoint
+from eddycast.training.finalize import finished_model
 from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
 
@@ -141,6 +143,17 @@ def test_neither_a_training_step_nor_a_rollout_stalls_the_card(gpu, method, prob
         rollout = model.rollout(three_steps(trainer.batch(0)).to(CARD), steps=steps)
         assert [on_card(x.state.value) for x in rollout] == [True] * 3
     assert gpu.stalls == []
+
+
+def test_a_weather_record_does_not_stall_the_card(gpu):
+    trainer = trainer_on(lambda: (weather(), {"forcing": "sun", "unroll": 2}), "one-step")
+    assert all(on_card(x) for x in trainer.model.state_dict().values())
+    trainer.step()
+    assert stalls_of(gpu, trainer.step) == []
+    list(trainer.run())
+    assert (
+        finished_model(trainer).sample(weather(), start=40, rollout=2, **ON_CARD).t.notnull().all()
+    )
 
 
 class Complex(nn.Conv2d):

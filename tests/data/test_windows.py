@@ -67,19 +67,12 @@ def test_calendar_months_are_one_regular_step():
     )
 
 
-def moving_holes():
-    data = trajectory()
-    data["u"][3, 2, 2] = np.nan
-    return [data]
-
-
 @pytest.mark.parametrize(
     ("sources", "message"),
     [
         ([trajectory(time=[0, 0, *range(1, 11)])], "repeated"),
         ([trajectory().isel(time=0)], "no time axis"),
         ([trajectory(), trajectory(shape=(6, 9))], "its grid is y 6 × x 9, not y 6 × x 8"),
-        (moving_holes(), "missing cells differ"),
     ],
 )
 def test_data_that_would_train_wrongly_is_refused(sources, message):

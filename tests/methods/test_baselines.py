@@ -18,8 +18,9 @@ from eddycast.io.options import DataOptions
 from eddycast.methods import METHODS
 from eddycast.networks import Sizes
 from eddycast.training.budget import Budget
-from eddycast.training.loop import Trainer, split_windows
+from eddycast.training.loop import Trainer
 from eddycast.training.options import TrainOptions
+from eddycast.training.preparation import split_windows
 
 FITTING = [(name, sampler) for name, kind in METHODS.items() for sampler in kind.samplers or [None]]
 

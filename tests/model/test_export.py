@@ -8,6 +8,7 @@ import pytest
 import torch
 import xarray as xr
 from helpers import quick, slow, tiny, trajectory, waves
+from records import SMALL, weather
 from torch import nn
 
 import eddycast as ec
@@ -47,6 +48,8 @@ def checked_state(session, model, size, empty=False, sampler=None, steps=None, u
         Compensated(given.get("history", torch.zeros(size, 1, 0, *space))),
         Compensated(given.get("static", torch.zeros(size, 0, *space))),
         Compensated(given.get("scalars", torch.zeros(size, 0))[:, None]),
+        forcing=Compensated(given["forcing"][:, None]) if "forcing" in given else None,
+        dates=Compensated(given["dates"]) if "dates" in given else None,
     )
     noise = given.get("noise", torch.randn(found.shape))
     kept = given.get("perturbation")
@@ -70,6 +73,16 @@ def test_a_periodic_step_is_reproduced_with_its_constraints(files, tmp_path, run
     assert [x.name for x in session.get_inputs()] == ["history", "noise"]
     for size in (1, 3):
         assert np.isfinite(checked_state(session, surrogate.model, size)).all()
+
+
+def test_a_record_is_reproduced_with_its_dates_and_forcing(tmp_path):
+    surrogate = trained(weather(), forcing="sun", **SMALL)
+    surrogate.model.dispersion = Dispersion(0.3)
+    ec.export(surrogate, output=tmp_path / "m.onnx")
+    session = opened(tmp_path / "m.onnx")
+    names = ["history", "forcing", "dates", "noise", "perturbation"]
+    assert [x.name for x in session.get_inputs()] == names
+    assert np.isfinite(checked_state(session, surrogate.model, 3, empty=2, unit=10)).all()
 
 
 def test_shot_noise_and_held_integrals_are_reproduced(tmp_path):

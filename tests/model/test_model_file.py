@@ -140,6 +140,12 @@ def test_files_of_format_version_7_still_give_their_samples():
     assert_as_stored(model.sample(STORED / "data-v7.nc", members=2), 7)
 
 
+def test_files_of_format_version_8_still_give_their_samples():
+    """This record has a climatology, modes, forcing, rain, a direction, land and a hole."""
+    model = ec.load(STORED / "model-v8.safetensors")
+    assert_as_stored(model.sample(STORED / "data-v8.nc", start=-3, members=2, rollout=2), 8)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_version_has_a_stored_model_that_loses_nothing_when_saved_again(tmp_path, version):
     path = STORED / f"model-v{version}.safetensors"

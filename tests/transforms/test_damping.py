@@ -13,9 +13,9 @@ from eddycast.data.loading import load_windows
 from eddycast.model.dispersion import Dispersion
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
-from eddycast.training.loop import split_windows
 from eddycast.training.normalization import fit_scaling
 from eddycast.training.options import TrainOptions
+from eddycast.training.preparation import split_windows
 from eddycast.transforms.damping import coefficients
 
 

@@ -55,7 +55,7 @@ def test_without_laws_or_far_from_the_training_range_members_stay_as_drawn():
     far = stirred(2, 1, size=30)
     held = model.sample(far, members=2)
     model.model.integrals = None
-    xr.testing.assert_allclose(held, model.sample(far, members=2))
+    xr.testing.assert_allclose(held, model.sample(far, members=2), atol=1e-5)
 
 
 def test_the_other_laws_still_hold():

@@ -41,7 +41,7 @@ def test_every_flag_is_a_keyword_of_the_call(name):
 def test_the_defaults_in_a_signature_are_those_that_apply():
     parameters = inspect.signature(ec.inspect).parameters
     defaults = {name: x.default for name, x in parameters.items() if name != "source"}
-    assert (defaults["history"], defaults["frames"]) == (1, ":")
+    assert (defaults["clock"], defaults["frames"]) == (True, ":")
     data = trajectory()
     expected = ec.inspect(data)
     assert ec.inspect(data, **defaults) == ec.inspect(data, **dict.fromkeys(defaults)) == expected

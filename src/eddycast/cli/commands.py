@@ -77,7 +77,7 @@ def simulate(
 
 
 @app.command()
-@with_flags(DataOptions, "inputs_from")
+@with_flags(DataOptions, "inputs_from", "forcing_from")
 def inspect(
     options: Given,
     source: Annotated[
@@ -90,7 +90,7 @@ def inspect(
 
 
 @app.command()
-@with_flags(TrainKeywords, "inputs_from", "resume", "force")
+@with_flags(TrainKeywords, "inputs_from", "forcing_from", "resume", "force")
 def train(
     options: Given,
     data: Annotated[list[Path], Argument(help="Learn from these files, globs or folders.")],
@@ -106,7 +106,7 @@ def train(
 
 
 @app.command()
-@with_flags(SampleKeywords, "force")
+@with_flags(SampleKeywords, "forcing_from", "force")
 def sample(
     options: Given,
     model: Annotated[Path, Argument(help="Draw from the model in this file.")],

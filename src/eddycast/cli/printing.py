@@ -32,6 +32,8 @@ def print_scores(scores: dict[str, Any]) -> None:
         _print_structure(scores["structure"])
     for name in names if "by_lead" in scores else ():
         _print_by_lead(scores, name)
+    for event in scores.get("events", ()):
+        _print_event(event)
     if scores.get("long_time", {}).get("stationary"):
         _print_long_time(scores["long_time"])
     count = scores.get("independent_cases", scores["cases"])
@@ -40,6 +42,8 @@ def print_scores(scores: dict[str, Any]) -> None:
         f"cases: {scores['cases']}{independent}, members: {scores['members']}, "
         f"reference members: {scores['reference_members']}"
     )
+    if scores.get("area_weights"):
+        print("cells are weighted by their areas")
     if "features" in scores:
         print(f"features: {scores['features']}; these are not Inception's FID and recall")
     if left_out := scores["cases_without_reference"]:
@@ -65,20 +69,33 @@ def _print_by_lead(scores: dict[str, Any], field: str) -> None:
     own = ("crps", "rmse", "spread_skill")
     unit = f" ({scores['lead_units']})" if scores["lead_units"] else ""
     table = [[f"{field}, by step", f"lead{unit}", *own, "best baseline", "its crps"]]
-    rows = scores["by_lead"]
-    if len(rows) > MOST_LEADS:
-        marks = [
-            digit * 10**power for power in range(len(str(rows[-1]["step"]))) for digit in (1, 3)
-        ]
-        places = {bisect_left(rows, mark, key=lambda row: row["step"]) for mark in marks}
-        rows = [row for i, row in enumerate(rows[:-1]) if i in places] + rows[-1:]
-    for row in rows:
+    for row in _some_leads(scores["by_lead"]):
         numbers = [figure_text(row["fields"][field][key]) for key in own]
         known = baselines_by_lead([row], field)
         best = min(known, key=known.__getitem__, default=None)
         baseline = [best, figure_text(known[best][0])] if best else ["n/a"] * 2
         lead = "n/a" if row["lead_time"] is None else _text(row["lead_time"])
         table.append([f"  {row['step']}", lead, *numbers, *baseline])
+    _print_table(table)
+    print()
+
+
+def _some_leads(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if len(rows) <= MOST_LEADS:
+        return rows
+    marks = [digit * 10**power for power in range(len(str(rows[-1]["step"]))) for digit in (1, 3)]
+    places = {bisect_left(rows, mark, key=lambda row: row["step"]) for mark in marks}
+    return [row for i, row in enumerate(rows[:-1]) if i in places] + rows[-1:]
+
+
+def _print_event(event: Mapping[str, Any]) -> None:
+    from eddycast.evaluation.table import event_cells, figure_text
+
+    windows = [f"fss {width}" for width in event["fss"]["window"][::2]]
+    table = [[f"{event['name']}, by step", *event_cells(event), *windows]]
+    for row in _some_leads(event["by_lead"]):
+        skills = map(figure_text, row["fss"]["score"][::2])
+        table.append([f"  {row['step']}", *event_cells(row).values(), *skills])
     _print_table(table)
     print()
 

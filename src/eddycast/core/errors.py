@@ -13,7 +13,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-RENAMED_FLAGS = {"from": "start_from", "quantity": "quantities", "probe": "probes"}
+RENAMED_FLAGS = {
+    "from": "start_from",
+    "quantity": "quantities",
+    "probe": "probes",
+    "event": "events",
+}
 """These flags have another name as keywords."""
 _SWITCHES = ("force", "resume", "unconditional")
 _FLAG = re.compile(

@@ -24,6 +24,8 @@ class CallKeywords(Options):
 
     inputs_from: PathLike | None = None
     """This other data holds the input variables, perhaps on a coarser grid."""
+    forcing_from: PathLike | None = None
+    """This other data holds the forcing. By default it is read beside the other variables."""
     climatology: PathLike | None = None
     """The simple baselines, such as climatology, are drawn from this training data."""
     pdf: PathLike | None = None

@@ -1,10 +1,11 @@
 """What the numbers of a data set mean: its axes, fields and symmetries."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from eddycast.core.errors import InputError, look_up, unknown
 from eddycast.core.options import Options
@@ -19,6 +20,9 @@ VELOCITIES = (
     ("Vx", "Vy", "Vz"),
     ("velocity_x", "velocity_y", "velocity_z"),
 )
+TURNS = dict.fromkeys(
+    ("degree", "degrees", "deg", "°", "degree true", "degree_true", "degrees_true"), 360.0
+) | dict.fromkeys(("rad", "radian", "radians"), 2 * np.pi)
 
 
 class Axis(Options):
@@ -53,15 +57,43 @@ class Axis(Options):
         return np.allclose(self.values, other.values, rtol=1e-7, atol=0.01 * cell)
 
 
+class Origin(Options):
+    """A field that is one level, or lies on a staggered grid, is a part of this variable."""
+
+    name: str
+    dims: tuple[str, ...]
+    """These are the variable's axes in space. Any levels come first."""
+    level: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Areas:
+    values: np.ndarray
+    """They broadcast against the grid, and their mean is 1."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Areas) and np.array_equal(self.values, other.values)
+
+
 class Variable(Options):
     """A variable is one physical field, with its units and other attributes."""
 
     name: str
     attrs: dict[str, str | float] = Field(default_factory=dict)
+    origin: Origin | None = None
 
     @property
     def units(self) -> str:
         return str(self.attrs.get("units", ""))
+
+    @property
+    def turn(self) -> float:
+        """A full turn is so many of its units, if it is a direction. Otherwise this is 0."""
+        names = (str(self.attrs.get(key, "")) for key in ("standard_name", "long_name"))
+        words = " ".join(names).lower().replace("_", " ").split()
+        name = (self.origin or self).name.lower()
+        is_direction = "direction" in words or name.endswith(("dir", "direction"))
+        return TURNS.get(self.units.lower(), 0.0) if is_direction else 0.0
 
 
 class Symmetry(Options):
@@ -106,6 +138,21 @@ class Layout(Options):
     """These fields are never negative."""
     gas: tuple[str, ...] = ()
     """These are a gas's density, momenta and total energy. Density and pressure stay positive."""
+    own_axes: tuple[Axis, ...] = ()
+    """Some fields' variables have these further axes: levels, and staggered ones."""
+    staggered: dict[str, str] = Field(default_factory=dict)
+    """Each of these own axes runs along one of the grid's."""
+    areas: InstanceOf[Areas] | None = Field(None, exclude=True, repr=False)
+    """They are None on a flat grid. A model file holds them as a tensor."""
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.own_axes if axis.name not in self.staggered)
+
+    def fields_of(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Put the fields of a variable's levels in place of its name."""
+        levels = ([x.name for x in self.fields if x.origin and x.origin.name == y] for y in names)
+        return tuple(x for own, name in zip(levels, names, strict=True) for x in own or [name])
 
     @property
     def has_shifts(self) -> bool:
@@ -139,7 +186,7 @@ class Layout(Options):
     @property
     def cell_weights(self) -> np.ndarray:
         """Each cell has this weight in a mean over space. The array has the grid's shape."""
-        return np.ones(self.shape)
+        return np.ones(self.shape) * (1 if self.areas is None else self.areas.values)
 
     @property
     def grid(self) -> str:
@@ -152,6 +199,10 @@ class Layout(Options):
         for mine, theirs in zip(self.axes, other.axes, strict=True):
             if not mine.same_points(theirs):
                 return f"its grid has other {mine.name} coordinates"
+        own = {axis.name: axis for axis in self.own_axes if axis.name in self.staggered}
+        for theirs in (axis for axis in other.own_axes if axis.name in own):
+            if own[theirs.name].size != theirs.size or not own[theirs.name].same_points(theirs):
+                return f"its grid has other {theirs.name} coordinates"
         for field, expected in zip(self.fields, other.fields, strict=True):
             if not same_units(field.units, expected.units):
                 return f"{field.name} is in {field.units!r}, not {expected.units!r}"

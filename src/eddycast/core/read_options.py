@@ -18,6 +18,9 @@ class ReadOptions(Options):
     """The files differ by `run`, `time` or `variable`. Say so if they do not show it."""
     grid: GridSizes | None = None
     """Resample a mesh or images onto this many cells along x, y and z, such as `128,64`."""
+    levels: Names | None = None
+    """These axes are levels, each of which becomes a field of its own, or none if empty. By default
+    they are the vertical axes of weather and ocean data."""
 
     def reading(self) -> "ReadOptions":
-        return ReadOptions(dims=self.dims, split=self.split, grid=self.grid)
+        return ReadOptions(dims=self.dims, split=self.split, grid=self.grid, levels=self.levels)

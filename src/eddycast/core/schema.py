@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from eddycast.core.calendars import Clock
 from eddycast.core.layout import Layout, Variable
 from eddycast.core.options import Options
 from eddycast.core.read_options import ReadOptions
@@ -37,7 +38,8 @@ class Schema(Options):
     """Training and sampling both follow it. A variable's role is where its name stands.
 
     A prognostic variable is among both the `inputs` and the `outputs`. A diagnostic one is only
-    predicted, and forcing is only given. Static fields are given once for a whole run.
+    predicted, and forcing is only given, at the start or at the predicted time.
+    Static fields are given once for a whole run.
     """
 
     outputs: Layout
@@ -46,12 +48,19 @@ class Schema(Options):
     lead: Lead
     history: int = Field(1, ge=1, le=64)
     """The number of past frames that are given."""
+    optional_past: bool = False
+    """Whether a start needs only the latest of them, since the user did not ask for more."""
     static: tuple[Variable, ...] = ()
+    forcing: tuple[Variable, ...] = ()
+    """These are known at the predicted time. A number is given in every cell."""
+    clock: Clock | None = None
     parameters: tuple[str, ...] = ()
     constants: dict[str, float] = Field(default_factory=dict)
     """The parameters that had one value in all training runs."""
     own_masks: bool = False
     """Whether each run has its own empty cells, which the outputs then take from the inputs."""
+    has_holes: bool = False
+    """Whether the training data has empty cells that move."""
     kind: Literal["fields", "images", "points"] = "fields"
     reading: ReadOptions = Field(default_factory=ReadOptions)
 
@@ -59,11 +68,17 @@ class Schema(Options):
     def roles(self) -> dict[str, Role]:
         roles: dict[str, Role] = dict.fromkeys(self.outputs.names, "diagnostic")
         roles |= {x: "prognostic" if x in roles else "forcing" for x in self.inputs.names}
+        roles |= {field.name: "forcing" for field in self.forcing}
         return roles | {field.name: "static" for field in self.static}
 
     @property
     def is_unconditional(self) -> bool:
         return not self.inputs.fields
+
+    @property
+    def least_history(self) -> int:
+        """A start needs so many frames."""
+        return 1 if self.optional_past else self.history
 
     @property
     def state_count(self) -> int:
@@ -72,8 +87,8 @@ class Schema(Options):
 
     @property
     def given(self) -> tuple[Variable, ...]:
-        """The inputs at each past frame, latest first, and then the static fields."""
-        return self.inputs.fields * self.history + self.static
+        """The inputs at each past frame, latest first, then the static fields and the forcing."""
+        return self.inputs.fields * self.history + self.static + self.forcing
 
     @property
     def scalars(self) -> tuple[str, ...]:
@@ -93,7 +108,12 @@ class Schema(Options):
     @property
     def is_autoregressive(self) -> bool:
         """Whether a prediction holds everything that the next step needs."""
-        return self.same_grid and self.lead.steps > 0 and "forcing" not in self.roles.values()
+        return self.same_grid and self.lead.steps > 0 and set(self.inputs.names) <= set(self.known)
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        """These variables are there after a step: the outputs, and then the forcing."""
+        return *self.outputs.names, *(field.name for field in self.forcing)
 
     def channels(self, names: Sequence[str]) -> list[int]:
         """Return the places of these variables among the outputs."""

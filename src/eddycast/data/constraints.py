@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def wanted_constraints(layout: Layout, options: DataOptions) -> dict[str, tuple[
     for constraint in CONSTRAINTS:
         asked = getattr(options, constraint)
         names = (getattr(layout, constraint) if options.laws else ()) if asked is None else asked
+        names = names if constraint in ("divergence_free", "gas") else layout.fields_of(names)
         for name in set(names) - set(layout.names):
             raise unknown(f"field in {_flag(constraint)}", name, layout.names)
         constraints[constraint] = tuple(names)
@@ -80,7 +82,9 @@ def _obstacle(constraint: str, names: tuple[str, ...], windows: TrainingWindows)
             return f"{len(axes)} components, for the axes {', '.join(windows.layout.dims[::-1])}"
         if windows.mask is not None or schema.own_masks or not all(axis.periodic for axis in axes):
             return "a grid that is periodic on every axis, with no mask"
-    if constraint in ("conserved", "divergence_free") and not all(axis.is_even for axis in axes):
+    is_even = all(axis.is_even for axis in axes)
+    is_measured = constraint == "conserved" and windows.layout.areas is not None
+    if constraint in ("conserved", "divergence_free") and not (is_even or is_measured):
         return "an evenly spaced grid"
     return None
 
@@ -96,9 +100,9 @@ def divergence_share(vector: np.ndarray, layout: Layout) -> np.ndarray:
     return np.sqrt(divergence / np.where(gradient > 0, gradient, 1))
 
 
-def drift_share(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def drift_share(start: np.ndarray, end: np.ndarray, weights: Any = 1) -> np.ndarray:
     """Return `(batch, channel)`: the change of each total, over that of the absolute values."""
-    return _drift(_totals(start), _totals(end))
+    return _drift(_totals(start * weights), _totals(end * weights))
 
 
 def _totals(fields: np.ndarray) -> np.ndarray:
@@ -124,7 +128,7 @@ def _measure(constraint: str, places: list[int], layout: Layout, frames: np.ndar
     fields = frames[:, places]
     flat = fields.reshape(*fields.shape[:2], -1)
     if constraint == "conserved":
-        return _totals(flat)
+        return _totals(flat if layout.areas is None else fields * layout.areas.values)
     if constraint == "positive":
         return np.any(flat < 0, axis=(1, 2))
     if constraint == "gas":

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from eddycast.data.windows import Windows
+from eddycast.data.windows import Arrays, Windows
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 
@@ -20,13 +20,18 @@ Value = TypeVar("Value")
 class WindowDataset:
     windows: Windows
 
-    def batch(self, picks: np.ndarray, draws: np.ndarray | None = None) -> Batch:
-        """Read these windows, on the host. `draws` choose their symmetries; see `augmented`."""
-        history, static, scalars, targets = self.windows.take(picks, draws)
-        known = None if targets is None else Compensated.of(targets)
-        return Batch(
-            Compensated.of(history), Compensated.of(static), Compensated.of(scalars), known
-        )
+    def batch(
+        self, picks: np.ndarray, draws: np.ndarray | None = None, forced: int | None = None
+    ) -> Batch:
+        """Read these windows on the host, as `Windows.take` does."""
+        return as_batch(self.windows.take(picks, draws, forced))
+
+
+def as_batch(arrays: Arrays) -> Batch:
+    parts: dict[str, Any] = {
+        k: Compensated.of(x) for k, x in arrays._asdict().items() if x is not None
+    }
+    return Batch(**parts)
 
 
 def prefetched(

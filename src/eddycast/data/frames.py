@@ -41,6 +41,12 @@ def run_numbers(everything: Sequence[Series], frames: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.cumsum(times.repeat(cases * members)), frames, side="right")
 
 
+def frames_of_forcing(everything: Sequence[Series], forcing: Sequence[Series]) -> np.ndarray:
+    """Return each frame's own among those of the `forcing`, which runs may have in common."""
+    pairs = zip(everything, by_series(forcing, np.arange(frame_edges(forcing)[-1])), strict=True)
+    return np.concatenate([np.broadcast_to(own, x.counts).ravel() for x, own in pairs])
+
+
 def static_frames(everything: Sequence[Series], static: Sequence[Series]) -> np.ndarray:
     """Return each run's frame among the `static` fields, or 0 if there are none."""
     if not static:

@@ -36,8 +36,8 @@ def _pairs_in(
     if history > 1 and not times.is_even:
         raise InputError("--history needs even time steps; resample it, or drop --history")
     gaps = ~times.regular if times.is_even else np.zeros_like(times.regular)
-    stretch = _by_frame(series, np.cumsum(np.insert(gaps, 0, False, axis=-1), axis=-1))
-    places = _by_frame(series, np.arange(count))
+    stretch = by_frame(series, np.cumsum(np.insert(gaps, 0, False, axis=-1), axis=-1))
+    places = by_frame(series, np.arange(count))
     found = [np.empty((0, history + 1), int)]
     for lead in leads:
         past = max(1, leads.start) * np.arange(history)
@@ -58,7 +58,7 @@ def _pairs_in(
     )
 
 
-def _by_frame(series: Series, values: np.ndarray) -> np.ndarray:
+def by_frame(series: Series, values: np.ndarray) -> np.ndarray:
     """Spread `(time,)` or `(case, time)` over all the frames."""
     return np.broadcast_to(np.atleast_2d(values)[:, None], series.counts).ravel()
 
@@ -72,7 +72,7 @@ def lead_of(
         if leads.start and len({(x.times.labelled, x.times.units) for x in (series, first)}) > 1:
             raise InputError(series.name, f"its time has other units than that of {first.name}")
     own = [series.times.lead(leads.start) for series in everything]
-    clock = np.concatenate([_by_frame(series, series.times.absolute) for series in everything])
+    clock = np.concatenate([by_frame(series, series.times.absolute) for series in everything])
     spans = clock[pairs[:, -1]] - clock[pairs[:, 0]]
     usual = spans[pairs[:, -1] - pairs[:, 0] == leads.start]
     even = all(x.times.is_even for x in everything) and all(map(own[0].matches, own))

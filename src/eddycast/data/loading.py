@@ -7,33 +7,44 @@ from pathlib import Path
 
 import numpy as np
 
+from eddycast.core.calendars import Clock, periods_in, spanned_cycles
 from eddycast.core.errors import InputError
 from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.limits import memory_limit
 from eddycast.core.schema import Schema
 from eddycast.data.constraints import constraint_measures, wanted_constraints, with_constraints
 from eddycast.data.copies import with_copies
-from eddycast.data.frames import Frames, Survey, by_series, run_numbers, static_frames, survey
-from eddycast.data.leads import frame_pairs, lead_of
+from eddycast.data.frames import Frames, frames_of_forcing, run_numbers, static_frames, survey
+from eddycast.data.leads import by_frame, frame_pairs, lead_of
+from eddycast.data.masks import Masks, require_masks_in_inputs
 from eddycast.data.regrid import Regrid
 from eddycast.data.roles import Roles, read_roles
-from eddycast.data.windows import Stores, TrainingWindows
+from eddycast.data.windows import Stores, Timetable, TrainingWindows
 from eddycast.io.options import DataOptions
 from eddycast.io.output_names import check_names
 from eddycast.io.parameters import choose_parameters
 from eddycast.io.reader import Source
 from eddycast.io.series import Series
 
+# A first harmonic bridges the rest of a cycle of which a record spans this share.
+SPANNED = 0.75
+
 
 def load_windows(
-    source: Source, options: DataOptions, inputs_from: Source | None = None
+    source: Source,
+    options: DataOptions,
+    inputs_from: Source | None = None,
+    forcing_from: Source | None = None,
 ) -> TrainingWindows:
-    return make_windows(read_roles(source, options, inputs_from), options, stored=True)
+    return make_windows(
+        read_roles(source, options, inputs_from, forcing_from), options, stored=True
+    )
 
 
 def make_windows(roles: Roles, options: DataOptions, stored: bool = False) -> TrainingWindows:
     """Unless their frames are `stored`, the windows can only be counted."""
-    input_store, output_store, static_store = _stores(roles, options) if stored else (None,) * 3
+    stores = _stores(roles, options) if stored else (None,) * 4
+    input_store, output_store, static_store, forcing_store = stores
     leads = _leads(roles, options)
     wanted = () if options.unconditional else options.parameters
     varying, constants = choose_parameters(roles.outputs, wanted)
@@ -48,39 +59,53 @@ def make_windows(roles: Roles, options: DataOptions, stored: bool = False) -> Tr
         starts = survey(roles.inputs, input_store, measures)
     fixed = survey(roles.static, static_store, {}).digests if roles.static else np.empty(0, int)
 
-    frames = frame_pairs(roles.outputs, starts.present, ends.present, leads, options.history)
+    forced = survey(roles.forcing, forcing_store, {}) if roles.forcing else None
+    forcing_frames = frames_of_forcing(roles.outputs, roles.forcing) if forced else None
+    known = ends.present & forced.present[forcing_frames] if forced else ends.present
+
+    frames = frame_pairs(roles.outputs, starts.present, known, leads, options.history or 1)
     lead, lead_times = lead_of(roles.outputs, frames, leads)
-    mask, outputs_vary = _mask(roles.outputs, ends)
-    input_mask, inputs_vary = _mask(roles.inputs, starts)
+    masks = Masks.of(roles.outputs, ends)
+    input_masks = Masks.of(roles.inputs, starts) if roles.differ else masks
+    mask, input_mask = masks.shared, input_masks.shared
+    clock, dates = (
+        _clock(roles.outputs) if options.clock and not options.unconditional else (None, None)
+    )
     given = roles.inputs[0].layout
     if options.unconditional:
-        if outputs_vary:
+        if masks.differ or masks.move:
             raise InputError("its samples have different missing cells; fill them")
         given, input_mask = given.model_copy(update={"fields": ()}), None
     schema = Schema(
         outputs=outputs,
         inputs=given,
         lead=lead,
-        history=options.history,
+        history=options.history or 1,
+        optional_past=options.history is None,
         static=roles.static[0].layout.fields if roles.static else (),
+        forcing=roles.forcing[0].layout.fields if roles.forcing else (),
+        clock=clock,
         parameters=tuple(varying),
         constants=constants,
-        own_masks=outputs_vary or inputs_vary,
+        own_masks=masks.differ or input_masks.differ,
+        has_holes=masks.move or input_masks.move,
         kind=roles.outputs[0].kind if options.unconditional else "fields",
-        reading=options.reading(),
+        reading=options.reading().model_copy(update={"levels": outputs.levels or options.levels}),
     )
     check_names(schema)
     Regrid(given.axes, outputs.axes)  # it refuses grids that do not fit
     if mask is not None and schema.outputs.symmetries:
         raise InputError("symmetries cannot move a fixed mask; pass --symmetries ''")
-    if outputs_vary and roles.differ:
-        _require_masks_in_inputs(schema, roles, ends)
+    if masks.differ and roles.differ and not schema.has_holes:
+        require_masks_in_inputs(schema, roles, ends)
     numbers = np.arange(len(ends.present))
     run_of_frame = run_numbers(roles.outputs, numbers)
     runs = run_of_frame[frames[:, 0]]
     windows = TrainingWindows(
         schema=schema,
-        stores=Stores(input_store, output_store, static_store) if input_store else None,
+        stores=Stores(input_store, output_store, static_store, forcing_store)
+        if input_store
+        else None,
         frames=frames,
         groups=_groups(roles.outputs)[runs],
         places=frames[:, 0],
@@ -90,7 +115,12 @@ def make_windows(roles: Roles, options: DataOptions, stored: bool = False) -> Tr
         parameters=np.column_stack([lead_times[:, :0], *(x[runs] for x in varying.values())]),
         digests=np.column_stack([starts.digests, ends.digests]),
         extremes=starts.extremes,
+        output_extremes=ends.extremes,
         static_digests=fixed,
+        forcing_digests=forced.digests if forced else np.empty(0, int),
+        forcing_extremes=forced.extremes if forced else None,
+        timetable=Timetable(forcing_frames, dates),
+        coordinates=roles.outputs[0].coords,
         mask=mask,
         input_mask=input_mask,
     )
@@ -98,14 +128,34 @@ def make_windows(roles: Roles, options: DataOptions, stored: bool = False) -> Tr
     return with_constraints(windows, options, starts, ends)
 
 
-def _stores(roles: Roles, options: DataOptions) -> tuple[Frames, Frames, Frames | None]:
-    kinds = [*roles.outputs, *roles.static, *(roles.inputs if roles.differ else ())]
+def _stores(roles: Roles, options: DataOptions) -> tuple[Frames | None, ...]:
+    kinds = [*roles.outputs, *roles.static, *roles.forcing, *(roles.inputs if roles.differ else ())]
     size = sum(math.prod(series.counts) * series.frame_bytes for series in kinds)
     fits = size <= (memory_limit() if options.memory is None else options.memory * 2**30)
     scratch = None if fits else Path(options.scratch or tempfile.gettempdir()).expanduser()
     outputs = Frames(roles.outputs, scratch)
     inputs = Frames(roles.inputs, scratch) if roles.differ else outputs
-    return inputs, outputs, Frames(roles.static, scratch) if roles.static else None
+    return (
+        inputs,
+        outputs,
+        *(Frames(x, scratch) if x else None for x in (roles.static, roles.forcing)),
+    )
+
+
+def _clock(everything: Sequence[Series]) -> tuple[Clock | None, np.ndarray | None]:
+    """Return the clock and each frame's date, if all times are dates."""
+    if not all(series.times.has_dates for series in everything):
+        return None, None
+    calendars = [series.times.calendar for series in everything]
+    moments = [by_frame(series, series.times.absolute) for series in everything]
+    seconds, calendar = np.concatenate(moments), calendars[0]
+    known = np.unique(seconds)
+    step = float(np.median(np.diff(known))) if len(known) > 1 else np.inf
+    cycles = spanned_cycles(float(np.ptp(known)), step, calendar, SPANNED)
+    clock = Clock(cycles=cycles, origin=known[0] / periods_in(calendar)["year"])
+    return clock, np.concatenate(
+        [clock.dates(*pair) for pair in zip(moments, calendars, strict=True)]
+    )
 
 
 def _leads(roles: Roles, options: DataOptions) -> range:
@@ -132,6 +182,7 @@ def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
     first, shared = roles.outputs[0].layout, {}
     for key in ("symmetries", *CONSTRAINTS):
         bound = [*roles.outputs, *(roles.static if key == "symmetries" else ())]
+        bound += roles.forcing if key == "symmetries" and options.symmetries is None else []
         bound += roles.inputs if key == "symmetries" and options.symmetries is None else []
         declared = [getattr(series.layout, key) for series in bound]
         shared[key] = tuple(item for item in declared[0] if all(item in x for x in declared))
@@ -142,34 +193,3 @@ def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
     if options.unconditional and options.symmetries is None:
         shared["symmetries"] = ()  # a file declares its equation's, which its states need not have
     return first.model_copy(update=shared)
-
-
-def _mask(everything: Sequence[Series], found: Survey) -> tuple[np.ndarray | None, bool]:
-    """The cells that hold a value, if all runs have the same holes; and whether runs differ."""
-    presences, codes = by_series(everything, found.present), by_series(everything, found.holes)
-    for series, present, holes in zip(everything, presences, codes, strict=True):
-        usual = np.take_along_axis(holes, present.argmax(-1)[..., None], -1)
-        for case, member, frame in np.argwhere(present & (holes != usual))[:1]:
-            raise InputError(
-                f"{series.name}: its missing cells differ between frames, first at frame {frame} "
-                f"of run {case * series.counts[1] + member}; fill them, or mask them throughout"
-            )
-    patterns = np.unique(found.holes[found.present])
-    if len(patterns) > 1 or not patterns[0]:
-        return None, len(patterns) > 1
-    return ~np.isnan(everything[0].read(*np.argwhere(presences[0])[0])[0, 0, 0]), False
-
-
-def _require_masks_in_inputs(schema: Schema, roles: Roles, found: Survey) -> None:
-    sources = [source or 0 for source in schema.sources]
-    regrid = Regrid(schema.inputs.axes, schema.outputs.axes)
-    presences = by_series(roles.outputs, found.present)
-    for inputs, outputs, present in zip(roles.inputs, roles.outputs, presences, strict=True):
-        for run in np.ndindex(*outputs.counts[:2]):
-            place = (*run, int(present[run].argmax()))
-            given = regrid(inputs.read(*place)[0, 0])[0, sources]
-            if (np.isnan(given) != np.isnan(outputs.read(*place)[0, 0, 0])).any():
-                raise InputError(
-                    f"{outputs.name}: its runs have different missing cells, and the inputs do "
-                    "not show where; mask the inputs alike, or fill the outputs"
-                )

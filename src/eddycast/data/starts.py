@@ -1,5 +1,6 @@
 """The states that an ensemble is drawn from, and the labels of what is predicted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,19 +10,22 @@ import xarray as xr
 from eddycast.core.errors import InputError, about, unknown, warn
 from eddycast.core.options import listed
 from eddycast.core.schema import Lead, Schema
+from eddycast.data.forcing import forcing_for
 from eddycast.data.frames import FileFrames, run_numbers, static_frames
 from eddycast.data.options import MAX_ROLLOUT, StartOptions
 from eddycast.data.roles import static_series
-from eddycast.data.windows import Stores, Windows
+from eddycast.data.windows import Stores, Timetable, Windows
 from eddycast.io.axes import Dimensions
 from eddycast.io.concat import Shard
 from eddycast.io.options import DataOptions, pick_frames
+from eddycast.io.output_names import ENSEMBLE_LABELS
 from eddycast.io.parameters import parameter_values
 from eddycast.io.reader import Source, read_all
-from eddycast.io.runs import Run, file_names, runs_of
+from eddycast.io.runs import Run, file_names, runs_of, series_of
 from eddycast.io.series import Series
 from eddycast.io.sketch import COORDINATE, as_coordinate, sketch
 from eddycast.io.timeline import Timeline
+from eddycast.io.variables import stored_variables
 from eddycast.io.writer import template_of
 
 
@@ -69,26 +73,60 @@ class Starts:
         """Return `(member, frame, input, *space)`, on the inputs' own grid."""
         return self.windows.history(self.picks(start, members))
 
-    def frame(self, members: int) -> xr.Dataset:
-        """Return the coordinates and attributes of an ensemble with so many members."""
+    def frame(self, members: int, known: Mapping[str, xr.Variable]) -> xr.Dataset:
+        """Return the coordinates and attributes of an ensemble with so many members.
+
+        The `known` coordinates are those of the training data.
+        """
         times, values = self.times, self.times.values
         coords = {"start_time": times.at(values[:, 0]).variable(("case",))} | self._origins()
         if (values == values[0]).all():
             coords["time"] = times.at(values[0, 1:]).variable(("time",))
         else:
             coords["valid_time"] = times.at(values[:, 1:]).variable(("case", "time"))
+        if times.has_dates:
+            coords["start_time"].attrs = {"standard_name": "forecast_reference_time"}
+            coords["valid_time" if "valid_time" in coords else "time"].attrs["standard_name"] = (
+                "time"
+            )
+            coords["lead_time"] = self._lead_time()
         for name, own in zip(self.schema.parameters, self.windows.parameters.T, strict=True):
             table = own[self.picks(np.arange(len(self))[:, None], np.arange(members))]
             variable = xr.Variable(("case", "member"), table)
             coords[name] = variable if np.ptp(table, axis=1).any() else variable[:, 0]
-        same_axes = self.schema.same_grid and self.schema.inputs.dims == self.schema.outputs.dims
         # What the training data declares of itself is no promise about these members.
         frame = template_of(self.schema.outputs).drop_attrs(deep=False)
-        return frame.assign_coords((self.series.coords if same_axes else {}) | coords).assign_attrs(
+        return frame.assign_coords(self._places(known) | coords).assign_attrs(
             {f"read_{key}": ",".join(map(str, listed(x))) for key, x in self.schema.reading if x},
             time_tolerance=self.tolerance,
             lead_steps=self.schema.lead.steps,
         )
+
+    def _lead_time(self) -> xr.Variable:
+        hours = (self.times.values[:, 1:] - self.times.values[:, :1]) * self.times.unit / 3600
+        attrs = {"standard_name": "forecast_period", "units": "hours"}
+        variable = xr.Variable(("case", "time"), hours, attrs)
+        return variable[0] if np.allclose(hours, hours[0], rtol=1e-9, atol=0) else variable
+
+    def _places(self, known: Mapping[str, xr.Variable]) -> dict[str, xr.Variable]:
+        """The inputs' own coordinates come first, as far as they describe the outputs too."""
+        schema, outputs, found = self.schema, self.schema.outputs, dict(known)
+        sizes = {axis.name: axis.size for axis in (*outputs.axes, *outputs.own_axes)}
+        if schema.same_grid and schema.inputs.dims == outputs.dims:
+            is_forecast = bool(schema.lead.steps) and None not in schema.sources
+            others = [series.dataset.variables for series in series_of(self.runs)[1:]]
+            found = {
+                k: x
+                for k, x in found.items()
+                if x.ndim or not is_forecast or "grid_mapping_name" in x.attrs
+            }
+            for name, x in self.series.coords.items():
+                fits = x.sizes.items() <= sizes.items() and not set(x.dims) & set(outputs.levels)
+                is_shared = is_forecast and all(name in y and x.equals(y[name]) for y in others)
+                if fits and (x.ndim or is_shared):
+                    found[name] = x
+        taken = {*ENSEMBLE_LABELS, *stored_variables(outputs)}
+        return {name: x for name, x in found.items() if name not in taken}
 
     def _origins(self) -> dict[str, xr.Variable]:
         """Where each case came from, so that it can be scored against the right run."""
@@ -116,7 +154,7 @@ def no_starts(schema: Schema, options: StartOptions) -> Starts:
     )
     stores = Stores(np.empty((1, *series.frame_shape), np.float32), None, None)
     windows = Windows(
-        schema, stores, first[None], first, np.empty((1, 1, 0)), np.empty((1, 0)), None
+        schema, stores, first[None], first, np.empty((1, 1, 0)), np.empty((1, 0)), None, Timetable()
     )
     return Starts(windows, runs_of([series]), first, first, times.at(np.zeros((1, 2))), 0.0)
 
@@ -127,6 +165,7 @@ def choose_starts(
     options: StartOptions,
     known_static: np.ndarray | None,
     mask: np.ndarray | None,
+    forcing_from: Source | None = None,
 ) -> Starts:
     """By default runs start from their first frame, and a lone trajectory from its last.
 
@@ -141,6 +180,7 @@ def choose_starts(
     if 0 < len(static) < len(everything):
         raise InputError(f"only some of the inputs have the static field {schema.static[0].name}")
 
+    dates, labelled = [], []
     picks, times, latest, lead_times, parameters, tolerance, count = [], [], [], [], [], 0.0, 0
     for series, edge in zip(everything, store.edges, strict=False):
         cases, members, _ = series.counts
@@ -153,23 +193,29 @@ def choose_starts(
             lead_times.append(_lead_times(series, labels, schema.lead))
             times.append(first.times.converted(series.times.at(labels)))
             parameters.append(_parameters(series, schema, options.parameters))
+            back = _past(series, schema, picked)
+            dates += [_dates(series, schema, labels, back)] if schema.clock else []
         case, frame, member = np.ix_(np.arange(cases), picked, np.arange(members))
-        latest.append(edge + np.ravel_multi_index((case, member, frame), series.counts).ravel())
+        own = edge + np.ravel_multi_index((case, member, frame), series.counts).ravel()
+        back = back.repeat(members, axis=0)
+        latest.append(np.where(back < 0, -1, own[:, None] - back))
+        labelled.append((series, picked, labels))
         picks += [picked] * cases
         tolerance = max(tolerance, slack)
 
-    past = max(1, schema.lead.steps) * np.arange(schema.history)
-    frames = np.concatenate(latest)[:, None] - past
+    frames = np.concatenate(latest)
+    forcing, forcing_frames = forcing_for(labelled, schema, forcing_from, tolerance)
     runs = run_numbers(everything, frames[:, 0])
     known = None if known_static is None else known_static[None]
     windows = Windows(
         schema=schema,
-        stores=Stores(store, None, FileFrames(static) if static else known),
+        stores=Stores(store, None, FileFrames(static) if static else known, forcing),
         frames=frames,
         static_frames=static_frames(everything, static)[runs],
         lead_times=np.concatenate(lead_times),
         parameters=np.concatenate(parameters)[runs],
         input_mask=mask,
+        timetable=Timetable(forcing_frames, np.concatenate(dates) if dates else None),
     )
     owners = np.repeat(np.arange(len(picks)), list(map(len, picks)))
     timeline = first.times.at(np.concatenate(times))
@@ -178,7 +224,10 @@ def choose_starts(
 
 def _check_options(schema: Schema, options: StartOptions) -> None:
     if options.rollout > 1 and not schema.is_autoregressive:
-        raise InputError("--rollout needs a model that predicts all of its inputs, later in time")
+        raise InputError(
+            "--rollout needs a model that predicts all of its inputs, later in time; "
+            "train with the others in --forcing"
+        )
     if (options.lead or options.lead_time) and schema.lead.span is None:
         raise InputError("this model has one lead time; use --rollout, or train with --lead all")
     if options.lead and options.lead_time:
@@ -187,7 +236,7 @@ def _check_options(schema: Schema, options: StartOptions) -> None:
 
 def _frames(series: Series, schema: Schema, start: str | None, lone: bool) -> np.ndarray:
     stride = max(1, schema.lead.steps)
-    first = (schema.history - 1) * stride
+    first = (schema.least_history - 1) * stride
     default = f"{first}:" if not schema.lead.steps else "-1" if lone else str(first)
     needs = f"the model needs {schema.history} frames, {stride} steps apart, up to each start"
     if series.counts[2] <= first:
@@ -207,6 +256,31 @@ def _frames(series: Series, schema: Schema, start: str | None, lone: bool) -> np
             f"{last}; to score it against this run, start earlier, as with --start {first}"
         )
     return picked
+
+
+def _past(series: Series, schema: Schema, frames: np.ndarray) -> np.ndarray:
+    """Return `(start, frame)`: how far back each past frame lies, or -1 if it is missing."""
+    back = max(1, schema.lead.steps) * np.arange(schema.history)
+    places, times = frames[:, None] - back, series.times
+    is_there = np.broadcast_to(places >= 0, (series.counts[0], *places.shape))
+    if schema.history > schema.least_history and times.labelled and schema.lead.time:
+        steps = -np.diff(times.values[..., places.clip(0)]) / times.per_model_unit(schema.lead)
+        is_even = np.isclose(steps, schema.lead.time, rtol=schema.lead.jitter + 0.01, atol=0)
+        is_there = is_there & np.logical_and.accumulate(np.insert(is_even, 0, True, -1), -1)
+    return np.where(is_there, back, -1).reshape(-1, schema.history)
+
+
+def _dates(series: Series, schema: Schema, labels: np.ndarray, back: np.ndarray) -> np.ndarray:
+    """Return `(window, frame + step, 3)`, from each start's `labels` and its steps `back`."""
+    times, clock = series.times, schema.clock
+    if clock is None or not times.has_dates:
+        raise InputError(
+            "the model needs the date, and its times are no dates; give them units such as "
+            "'hours since 2020-01-01', or train with --set clock=false"
+        )
+    step = times.per_model_unit(schema.lead) * (schema.lead.time or 0) / max(1, schema.lead.steps)
+    seconds = times.at(np.hstack([labels[:, :1] - step * back.clip(0), labels[:, 1:]])).absolute
+    return clock.dates(seconds, times.calendar).repeat(series.counts[1], axis=0)
 
 
 def _labels(
@@ -251,8 +325,8 @@ def _static(series: Series, schema: Schema, known: np.ndarray | None) -> Series 
         raise InputError(
             f"{series.name} lacks the static field {missing[0]}, which the model needs"
         )
-    options = DataOptions(fields=names, symmetries=())
-    static = static_series(Shard(series.name, series.dataset), options, schema.outputs)
+    shard = Shard(series.name, series.dataset)
+    static = static_series(shard, names, schema.outputs, DataOptions(symmetries=()))
     expected = schema.outputs.model_copy(update={"fields": schema.static})
     if difference := static.layout.difference(expected):
         raise InputError(f"{series.name}: {difference}; use the same units")

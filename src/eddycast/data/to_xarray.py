@@ -1,6 +1,6 @@
 """Present all the runs of the data as one lazy dataset, which reads back as the same runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,12 @@ from eddycast.io.axes import RUN_NAMES, default_fields, identify
 from eddycast.io.concat import HAS_FRAME, Shard, along_runs
 from eddycast.io.formats.lazy import Key, lazy_variable, picked
 from eddycast.io.grid import listed_in
-from eddycast.io.metadata import STORED
+from eddycast.io.metadata import STORED, plain_attributes
 from eddycast.io.options import DataOptions
 from eddycast.io.parameters import choose_parameters, parameter_values
 from eddycast.io.series import Series, block_slices
 from eddycast.io.timeline import Timeline
+from eddycast.io.variables import reassembled, stored_variables
 
 LEADING = ("case", "member", "time")
 CLOCKS = ("time", "valid_time", "start_time")
@@ -34,11 +35,12 @@ def as_dataset(roles: Roles, options: DataOptions) -> xr.Dataset:
     grid = _grid(roles.inputs[0], None) | grid if roles.differ else grid
     shards = []
     for index, series in enumerate(everything):
-        kinds = [series, roles.inputs[index], *roles.static[index : index + 1]]
+        kinds = [series, roles.inputs[index], *roles.forcing[index : index + 1]]
         fields: dict[str, xr.Variable] = {}
-        for kind, frames in zip(kinds, (longest.counts[2], longest.counts[2], None), strict=False):
-            new = [field for field in kind.layout.fields if field.name not in fields]
-            fields |= {field.name: _field(kind, field, frames) for field in new}
+        counts = [longest.counts[2]] * len(kinds) + [None]
+        for kind, frames in zip(kinds + roles.static[index : index + 1], counts, strict=False):
+            parts = {field.name: _field(kind, field, frames) for field in kind.layout.fields}
+            fields |= {k: x for k, x in reassembled(kind.layout, parts).items() if k not in fields}
         fields |= {name: _parameter(series, name) for name in parameters}
         coords = _labels(series, longest, len(everything) == 1, wanted is not None) | grid
         own = {key: series.number(key) for key in series.dataset.attrs.keys() - attrs.keys()}
@@ -91,7 +93,7 @@ def _field(series: Series, field: Variable, frames: int | None) -> xr.Variable:
 
 
 def _parameter(series: Series, name: str) -> xr.Variable:
-    attrs = _plain(getattr(series.dataset.variables.get(name), "attrs", {}))
+    attrs = plain_attributes(getattr(series.dataset.variables.get(name), "attrs", {}))
     values = xr.Variable(LEADING[:2], parameter_values(series, name), attrs)
     lone = {"case": not series.has_cases, "member": not series.has_members}
     return values.isel({dim: 0 for dim, is_lone in lone.items() if is_lone}).copy()
@@ -99,7 +101,12 @@ def _parameter(series: Series, name: str) -> xr.Variable:
 
 def _grid(series: Series, periodic: Sequence[str] | None) -> dict[str, xr.Variable]:
     """Return the coordinates in space, whose `period` attributes say what `periodic` does."""
-    coords = {k: xr.Variable(x.dims, x.values, _plain(x.attrs)) for k, x in series.coords.items()}
+    kept = {
+        k: x
+        for k, x in series.coords.items()
+        if x.ndim or k in series.dims.single or "grid_mapping_name" in x.attrs
+    }
+    coords = {k: xr.Variable(x.dims, x.values, plain_attributes(x.attrs)) for k, x in kept.items()}
     for axis in series.layout.axes if periodic is not None else ():
         if axis.periodic or axis.name in coords:
             points = coords.setdefault(axis.name, xr.Variable(axis.name, axis.points))
@@ -123,7 +130,7 @@ def _labels(series: Series, longest: Series, lone: bool, chosen: bool) -> dict[s
         if chosen and is_plain and parameter_values(series, str(key)) is not None:
             continue
         own = variable.to_base_variable().copy(deep=False)
-        own.dims, own.attrs = tuple(dims), _plain(own.attrs)
+        own.dims, own.attrs = tuple(dims), plain_attributes(own.attrs)
         own.encoding = {key: x for key, x in own.encoding.items() if key in ("units", "calendar")}
         coords[name] = (
             own if lone else own.isel(time=frames.clip(max=count - 1), missing_dims="ignore")
@@ -144,7 +151,7 @@ def _labels(series: Series, longest: Series, lone: bool, chosen: bool) -> dict[s
 
 
 def _shared_attributes(everything: Sequence[Series]) -> dict[str, Any]:
-    first, *others = (_plain(series.dataset.attrs) for series in everything)
+    first, *others = (plain_attributes(series.dataset.attrs) for series in everything)
     return {
         key: value
         for key, value in first.items()
@@ -170,26 +177,18 @@ def _declarations(roles: Roles, options: DataOptions, parameters: Sequence[str])
 def _metadata(dataset: xr.Dataset, roles: Roles) -> dict[str, str]:
     """Return as attributes what the variables and their axes would not show by themselves."""
     first = roles.outputs[0]
-    names, metadata = list(first.layout.names), {}
+    names, metadata = list(stored_variables(first.layout)), {}
     if default_fields(dataset) != names:
         metadata["fields"] = names
     if roles.differ:
-        metadata["inputs"] = list(roles.inputs[0].layout.names)
+        metadata["inputs"] = list(stored_variables(roles.inputs[0].layout))
     if roles.static and not first.dims.time:
-        metadata["static"] = list(roles.static[0].layout.names)
+        metadata["static"] = list(stored_variables(roles.static[0].layout))
+    if roles.forcing:
+        metadata["forcing"] = list(stored_variables(roles.forcing[0].layout))
     try:
         identify(dataset, names[0], least_axes=0)
     except InputError:
         metadata["settled"] = names
-    return {STORED[key]: ", ".join(names) for key, names in metadata.items()}
-
-
-def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    """Keep the attributes that NetCDF can store."""
-
-    def fits(value: Any) -> bool:
-        is_array = isinstance(value, int | float | np.number | np.ndarray) and np.ndim(value) <= 1
-        return isinstance(value, str) or (is_array and np.asarray(value).dtype.kind in "iuf")
-
-    public = {str(k): x for k, x in attrs.items() if not str(k).startswith("_")}
-    return {k: x for k, x in public.items() if k not in ("coordinates", "bounds") and fits(x)}
+    levels = {"read_levels": ",".join(first.layout.levels)} if first.layout.levels else {}
+    return {STORED[key]: ", ".join(names) for key, names in metadata.items()} | levels

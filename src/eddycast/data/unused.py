@@ -16,7 +16,7 @@ MOST_FILES_LISTED = 20
 
 def unused_variables(roles: Roles, parameters: Collection[str]) -> dict[str, str]:
     """Give a reason for each variable that is no field, input, static field or parameter."""
-    kinds = [*roles.outputs[:1], *roles.inputs[:1], *roles.static[:1]]
+    kinds = [*roles.outputs[:1], *roles.inputs[:1], *roles.static[:1], *roles.forcing[:1]]
     used = set(parameters).union(*(series.layout.names for series in kinds))
     found: dict[str, str] = {}
     for series in [*roles.outputs, *(roles.inputs if roles.apart else ())]:
@@ -56,6 +56,8 @@ def _reason(series: Series, name: str) -> str:
         return NO_NUMBERS
     if "grid_mapping_name" in variable.attrs:
         return "it describes the map projection"
+    if name in series.coords:
+        return "it holds the cells' areas"
     if name in flag_variables(dataset):
         return "it holds flags or describes another variable"
     if variable.ndim and name not in numeric_variables(dataset):
@@ -66,4 +68,4 @@ def _reason(series: Series, name: str) -> str:
         return "it has no space axis"
     if along - set(dims.leading) != set(dims.space):
         return "it is not on the fields' grid"
-    return "it is not among --fields, --inputs or --static"
+    return "it is not among --fields, --inputs, --forcing or --static"

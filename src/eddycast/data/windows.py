@@ -2,12 +2,15 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import xarray as xr
 
+from eddycast.core.calendars import Clock
 from eddycast.core.errors import InputError
 from eddycast.core.layout import Layout
 from eddycast.core.schema import Schema
@@ -18,6 +21,7 @@ from eddycast.data.regrid import Regrid
 # With fewer runs than this, holding one out costs too much; each gives up its end instead.
 MIN_RUNS_TO_HOLD_OUT = 5
 
+Picks = np.ndarray | slice
 Store = Frames | FileFrames | np.ndarray
 """Indexed by an array of frame numbers, it gives those frames, each `(channel, *space)`."""
 
@@ -29,6 +33,8 @@ class Arrays(NamedTuple):
     static: np.ndarray
     scalars: np.ndarray
     targets: np.ndarray | None
+    forcing: np.ndarray | None = None
+    dates: np.ndarray | None = None
 
     @property
     def target(self) -> np.ndarray:
@@ -44,6 +50,17 @@ class Stores:
     inputs: Store
     outputs: Store | None
     static: Store | None
+    forcing: Store | None = None
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """It says when each window's steps are. Both parts are None unless the model needs them."""
+
+    forcing: np.ndarray | None = None
+    """`(window, step)`: the frames of the forcing."""
+    dates: np.ndarray | None = None
+    """`(window, frame + step, 3)`: the history's dates, latest first, and then the steps'."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +69,8 @@ class Windows:
     stores: Stores | None
     """This is None if the windows were only counted."""
     frames: np.ndarray
-    """`(window, frame)`: its history, latest first, and then any targets."""
+    """`(window, frame)`: its history, latest first, and then any targets. -1 marks a past frame
+    that is missing."""
     static_frames: np.ndarray
     lead_times: np.ndarray
     """`(window, step, 1)` if the model is given the lead time, or else `(window, step, 0)`."""
@@ -60,6 +78,8 @@ class Windows:
     """`(window, parameter)`."""
     input_mask: np.ndarray | None
     """`(input, *space)`: the cells that hold a value in training. The others are not used."""
+    timetable: Timetable
+    """In training it has a row for each frame instead, with that frame's forcing and date."""
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -72,15 +92,32 @@ class Windows:
     def _regrid(self) -> Regrid:
         return Regrid(self.schema.inputs.axes, self.layout.axes)
 
-    def history(self, picks: np.ndarray | slice) -> np.ndarray:
+    def history(self, picks: Picks) -> np.ndarray:
         """Return `(window, frame, input, *space)`, on the inputs' own grid."""
         assert self.stores is not None
-        frames = self.stores.inputs[self.frames[picks, : self.schema.history]]
+        numbers = self.frames[picks, : self.schema.history]
+        frames = self.stores.inputs[np.where(numbers < 0, numbers[:, :1], numbers)]
         frames = frames[:, :, : len(self.schema.inputs.fields)]
+        frames[numbers < 0] = np.nan
         return frames if self.input_mask is None else np.where(self.input_mask, frames, np.nan)
 
-    def take(self, picks: np.ndarray | slice, draws: np.ndarray | None = None) -> Arrays:
-        """Read these windows, under the symmetries that any `draws` choose."""
+    def forcing(self, picks: Picks, steps: slice = slice(None)) -> np.ndarray | None:
+        """Return `(window, step, forcing, *space)`, if there is any."""
+        assert self.stores is not None
+        frames = self._rows(self.timetable.forcing, picks, self.schema.history)
+        store = self.stores.forcing
+        return None if frames is None or store is None else store[frames[:, steps]]
+
+    def _rows(self, table: np.ndarray | None, picks: Picks, first: int) -> np.ndarray | None:
+        return None if table is None else table[picks]
+
+    def take(
+        self, picks: Picks, draws: np.ndarray | None = None, forced: int | None = None
+    ) -> Arrays:
+        """Read these windows, under the symmetries that any `draws` choose.
+
+        The forcing is read for all steps, or for only the first that are `forced`.
+        """
         assert self.stores is not None
         schema, stores, history = self.schema, self.stores, self._regrid(self.history(picks))
         static = (
@@ -88,14 +125,18 @@ class Windows:
         )
         leads, own = self.lead_times[picks], self.parameters[picks, None]
         scalars = np.concatenate([leads, own.repeat(leads.shape[1], axis=1)], axis=2)
+        forcing = self.forcing(picks, slice(forced))
+        dates = self._rows(self.timetable.dates, picks, 0)
         if stores.outputs is None:
-            return Arrays(history, static, scalars, None)
+            return Arrays(history, static, scalars, None, forcing, dates)
         targets = stores.outputs[self.frames[picks, schema.history :]]
         if draws is not None and self.layout.symmetries:
             history = augmented(history, schema.inputs.names, self.layout, draws)
             static = augmented(static, [x.name for x in schema.static], self.layout, draws)
             targets = augmented(targets, self.layout.names, self.layout, draws)
-        return Arrays(history, static, scalars, targets)
+            if forcing is not None:
+                forcing = augmented(forcing, [x.name for x in schema.forcing], self.layout, draws)
+        return Arrays(history, static, scalars, targets, forcing, dates)
 
 
 @dataclass(frozen=True)
@@ -115,9 +156,46 @@ class TrainingWindows(Windows):
     """`(frame, 2)`: a hash of each frame's inputs, and one of its outputs."""
     extremes: np.ndarray
     """`(2, input)`: the least and greatest values."""
+    output_extremes: np.ndarray
     static_digests: np.ndarray
+    forcing_digests: np.ndarray
+    forcing_extremes: np.ndarray | None
     mask: np.ndarray | None
     """`(output, *space)`: the cells that hold a value. None if all do, or if runs differ."""
+    coordinates: dict[str, xr.Variable]
+    """They place the outputs, and go into the model."""
+    digest: str = ""
+    """Once training has chosen the history, this holds the `fingerprint` from before."""
+    view: Callable[[Arrays], Arrays] | None = None
+    """What is read goes through it, if the transforms are to be fitted to anomalies."""
+
+    def take(
+        self, picks: Picks, draws: np.ndarray | None = None, forced: int | None = None
+    ) -> Arrays:
+        arrays = super().take(picks, draws, forced)
+        return self.view(arrays) if self.view else arrays
+
+    def _rows(self, table: np.ndarray | None, picks: Picks, first: int) -> np.ndarray | None:
+        return None if table is None else table[self.frames[picks, first:]]
+
+    def with_past(self, history: int, clock: Clock | None) -> Self:
+        """Return them with so many frames of history, where a run has those, and this `clock`."""
+        frames, schema = self.frames, self.schema
+        if schema.optional_past:
+            shortest = frames[frames[:, -1] - frames[:, 0] == schema.lead.steps]
+            before, past = np.full(len(self.originals) + 1, -1), [frames[:, 0]]
+            before[shortest[:, -1]] = shortest[:, 0]
+            while len(past) < history:
+                past.append(before[past[-1]])
+            frames = np.column_stack([*past, frames[:, -1]])
+        schema = schema.model_copy(update={"history": frames.shape[1] - 1, "clock": clock})
+        timetable = self.timetable
+        if clock and self.schema.clock and timetable.dates is not None:  # it may be another model's
+            later = np.array([0, 0, self.schema.clock.origin - clock.origin], np.float32)
+            timetable = replace(timetable, dates=timetable.dates + later)
+        return replace(
+            self, schema=schema, frames=frames, timetable=timetable, digest=self.fingerprint
+        )
 
     @property
     def scalars(self) -> np.ndarray:
@@ -134,6 +212,15 @@ class TrainingWindows(Windows):
     @property
     def splits_in_time(self) -> bool:
         return len(np.unique(self.groups)) < MIN_RUNS_TO_HOLD_OUT
+
+    @property
+    def is_dated(self) -> bool:
+        return self.timetable.dates is not None
+
+    @property
+    def is_record(self) -> bool:
+        """Whether the data is a few long runs, or any number of trajectories with dates."""
+        return self.splits_in_time or (self.is_dated and self.reach.max() > 1)
 
     def spread_out(self, most: int) -> np.ndarray:
         """Pick at most so many windows, evenly spaced."""
@@ -180,9 +267,12 @@ class TrainingWindows(Windows):
 
     @cached_property
     def fingerprint(self) -> str:
+        if self.digest:
+            return self.digest
         digest = hashlib.sha256(self.schema.model_dump_json().encode())
         for array in (self.digests, self.static_digests, self.frames, self.groups, self.scalars):
             digest.update(array.tobytes())
+        digest.update(self.forcing_digests.tobytes())
         return digest.hexdigest()
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self]:
@@ -205,7 +295,8 @@ class TrainingWindows(Windows):
             order = rng.permutation(groups)
             order = order[np.argsort(np.isin(order, ends), kind="stable")]
             held = np.isin(self.groups, order[: math.ceil(fraction * len(groups))])
-        frames = self.originals[self.frames]
+        # A past that is optional is only context, as it will be for any later start.
+        frames = self.originals[self.frames[:, [*range(self.schema.least_history), -1]]]
         touches = np.logical_or.reduce(np.isin(frames, frames[held]), axis=1)
         if touches.all():
             held = touches = np.zeros(len(self), bool)

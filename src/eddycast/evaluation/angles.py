@@ -1,21 +1,16 @@
 """Fields of directions, on which 357° and 3° lie 6° apart."""
 
-import math
 from functools import cache
 
 import numpy as np
 
-from eddycast.core.layout import Layout, Variable
+from eddycast.core.layout import Layout
 from eddycast.evaluation.members import Members
-
-TURNS = dict.fromkeys(
-    ("degree", "degrees", "deg", "°", "degree true", "degree_true", "degrees_true"), 360.0
-) | dict.fromkeys(("rad", "radian", "radians"), 2 * math.pi)
 
 
 def periods_of(layout: Layout) -> np.ndarray:
     """Return a full turn in the units of each field that is a direction, and 0 for the others."""
-    return np.array([_period(field) for field in layout.fields])
+    return np.array([field.turn for field in layout.fields])
 
 
 def unwrapped(
@@ -44,10 +39,3 @@ def unwrapped(
         return Members(read, len(members), members.shape)
 
     return around_centre(ensemble), around_centre(reference)
-
-
-def _period(field: Variable) -> float:
-    described = " ".join(str(field.attrs.get(key, "")) for key in ("standard_name", "long_name"))
-    words = described.lower().replace("_", " ").split()
-    is_direction = "direction" in words or field.name.lower().endswith(("dir", "direction"))
-    return TURNS.get(field.units.lower(), 0.0) if is_direction else 0.0

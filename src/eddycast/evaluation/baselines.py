@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from eddycast.core.calendars import DAY, periods_in, spanned_cycles
 from eddycast.core.errors import InputError
 from eddycast.evaluation.matching import Match, Matching
 from eddycast.evaluation.members import Members
@@ -32,9 +33,7 @@ MOST_TRAJECTORIES = 64
 CLIMATE_VALUES, CLIMATE_FRAMES = 2**13, 256
 # Each read costs a millisecond, so small frames are read and kept in blocks.
 BLOCK_BYTES, CACHE_BYTES = 2**15, 2**25
-DAY = 86400.0
 SEASON = 6.5 * DAY
-YEAR_DAYS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
 
 Cycles = list[tuple[float, float]]
 Frame = tuple[Run, int, int]
@@ -240,9 +239,11 @@ def _cycles(past: Past, times: Timeline) -> Cycles:
         return []
     own = past.runs[0].times
     step = float(np.ptp(own.at(np.array([0, own.step])).absolute))
-    year = DAY * YEAR_DAYS.get(times.calendar, 365.2425)
-    windows = (DAY, 0.49 * step), (year, max(SEASON, 0.49 * step))
-    return [x for x in windows if step < 0.75 * x[0] and past.seconds + 2 * step >= x[0]]
+    windows, periods = (
+        {"day": 0.49 * step, "year": max(SEASON, 0.49 * step)},
+        periods_in(times.calendar),
+    )
+    return [(periods[x], windows[x]) for x in spanned_cycles(past.seconds, step, times.calendar)]
 
 
 def _same_phase(moment: float, cycles: Cycles, run: Run, length: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from eddycast.distributed.world import World
 from eddycast.evaluation.baselines import BASELINES, Baselines
 from eddycast.evaluation.details import details_of, most_members
 from eddycast.evaluation.divergence import reported_divergence
+from eddycast.evaluation.events import Event, event_scores
 from eddycast.evaluation.intervals import Dependence, intervals
 from eddycast.evaluation.leads import Leads, shared_scores
 from eddycast.evaluation.long_time.results import LongTime
@@ -56,7 +57,7 @@ class Evaluation:
         world: World,
     ) -> Self:
         plain = DataOptions(symmetries=())
-        own = plain.model_copy(update={"fields": settings.fields})
+        own = plain.model_copy(update={"fields": settings.fields, "levels": settings.levels})
         drawn = read(ensemble, own, remembered=settings.reading())
         # The ensemble's file says how the model's own data was read.
         stored = {key: drawn.dataset.attrs.get(f"read_{key}") for key in ReadOptions.model_fields}
@@ -76,11 +77,13 @@ class Evaluation:
         """It is the reference's layout, with the constraints that the user names."""
         layout = self.matching.layout
         named = self.settings.model_dump(include=set(CONSTRAINTS), exclude_none=True)
+        named = {key: layout.fields_of(names) for key, names in named.items()}
         for name in {name for names in named.values() for name in names} - set(layout.names):
             raise unknown("field", name, layout.names)
         if len(named.get("divergence_free") or layout.axes) != len(layout.axes):
             raise InputError(f"--divergence-free needs {len(layout.axes)} components")
-        return layout.model_copy(update=named)
+        areas = layout.areas or self.ensemble.layout.areas if self.settings.area_weights else None
+        return layout.model_copy(update=named | {"areas": areas})
 
     @cached_property
     def finite(self) -> Matching:
@@ -142,6 +145,7 @@ class Evaluation:
     def _scores(self) -> dict[str, Any]:
         ensemble, settings, scorer = self.ensemble, self.settings, self._scorer
         quantities = users_quantities(settings.quantities, self.layout)
+        events = [Event.parse(text, self.layout) for text in settings.events]
         long_time = self.long_time.scores if settings.details else None
         matches, leads = self.matches, self._leads
         with about(ensemble.name):
@@ -154,6 +158,7 @@ class Evaluation:
             "cases_without_reference": len(self.matching.cases) - len(matches),
             "members": len(matches[0].ensemble),
             "reference_members": len(matches[0].reference),
+            "area_weights": self.layout.areas is not None,
             "network_calls": ensemble.number("network_calls"),
             "sampling_seconds": ensemble.number("sampling_seconds"),
             "warnings": str(ensemble.dataset.attrs.get("warnings", "")).splitlines(),
@@ -161,6 +166,8 @@ class Evaluation:
         if self.matching.steps > 1:
             scores["by_lead"] = [lead.scores for lead in leads.leads]
             scores["lead_units"] = self._lead_units
+        if events:
+            scores["events"] = event_scores(events, self.finite, self._baselines, self.layout)
         if not settings.details:
             return scores
         files = file_names([self.matching.runs[match.case] for match in matches])

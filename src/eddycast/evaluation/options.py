@@ -37,6 +37,10 @@ class ScoringOptions(ConstraintOptions, ReadOptions, Hardware):
         BeforeValidator(lambda x: x if isinstance(x, Mapping) else listed(x)),
     ] = ()
     """Compare the distribution of each such number, as in `gust=max(ux, x=0:0.5) > 1`."""
+    events: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """Score the forecast of each such event in every cell, as in `pr>1` or `t2m<273.15`."""
+    area_weights: bool = True
+    """On the Earth, weigh each cell by its area, from `cell_measures` or else the latitude."""
     spin_up: int | None = Field(None, ge=0)
     """Long-time statistics leave out this many first steps of a rollout. By default that is a tenth
     of those that the reference covers."""

@@ -87,7 +87,8 @@ def _measures(
         runs = np.split(own, np.flatnonzero(np.diff(own) != 1) + 1) if len(start) > 1 else [own[:1]]
         before = np.concatenate([start.read(slice(run[0], run[-1] + 1)) for run in runs])
         before = np.broadcast_to(before, block.shape)
-        drifts = drift_share(part(before, layout.conserved), part(block, layout.conserved)).max(0)
+        start_values, ends = (part(x, layout.conserved) for x in (before, block))
+        drifts = drift_share(start_values, ends, layout.cell_weights).max(0)
         found |= {("drift", name): x for name, x in zip(layout.conserved, drifts, strict=True)}
     for name in (*layout.positive, *layout.gas[:1]):
         found["least", name] = np.nanmin(part(block, [name]))

@@ -12,6 +12,7 @@ import xarray as xr
 
 from eddycast.core.errors import InputError, look_up
 from eddycast.core.layout import Axis, Layout
+from eddycast.core.moments import Moments
 from eddycast.evaluation.matching import Match
 from eddycast.evaluation.summaries import Maps
 from eddycast.io.writer import template_of
@@ -60,7 +61,7 @@ class Quantity:
         def measure(block: np.ndarray) -> np.ndarray:
             if np.isnan(_over(region, np.fmax.reduce, block)).any():
                 raise InputError(f"{text!r:.80} lies where the data has no value; move it")
-            return _over(region, reduce, block)
+            return _mean(region, layout, block) if kind == "mean" else _over(region, reduce, block)
 
         label = (name or f"{kind}({inner})").strip()
         return cls(label, field, measure, (sign, finite_number(limit, bad)) if sign else None)
@@ -103,7 +104,7 @@ def default_quantities(match: Match, layout: Layout) -> list[Quantity]:
         found.append(Quantity(f"{name} at {where}", name, probe, (">", limit)))
         found.append(Quantity(f"maximum of {name}", name, partial(_over, (channel,), np.nanmax)))
         if name not in layout.conserved:
-            found.append(Quantity(f"mean of {name}", name, partial(_over, (channel,), np.nanmean)))
+            found.append(Quantity(f"mean of {name}", name, partial(_mean, (channel,), layout)))
     return found
 
 
@@ -127,6 +128,11 @@ def distributions(quantities: Sequence[Quantity], matches: Sequence[Match]) -> l
 def _over(region: tuple[Any, ...], reduce: Any, block: np.ndarray) -> np.ndarray:
     """Reduce each member over the `region`, which is a channel and any of its cells."""
     return reduce(block[:, *region].reshape(len(block), -1).astype(np.float64), axis=1)
+
+
+def _mean(region: tuple[Any, ...], layout: Layout, block: np.ndarray) -> np.ndarray:
+    values = block[:, *region].reshape(len(block), -1)
+    return Moments.of(values, 1, layout.cell_weights[region[1:]].ravel()).mean
 
 
 def _describe(values: np.ndarray, quantity: Quantity) -> dict[str, Any] | None:

@@ -169,7 +169,9 @@ def _statistics(
         inside = field[:, valid[channel]]
         if np.ptp(inside, axis=1).max() <= rounding * np.abs(inside).max():
             field[:] = inside[0, 0]
-        found = field_statistics(field, valid[channel])
+        found = field_statistics(
+            field, valid[channel], layout.cell_weights if layout.areas else None
+        )
         squares[name] = found["variance"] + found["mean"] ** 2
         yield from (((name, key), x) for key, x in found.items())
     if velocity := velocity_of(layout):

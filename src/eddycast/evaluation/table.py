@@ -71,6 +71,18 @@ def structure_cells(row: Mapping[str, Any]) -> list[str]:
     return [name, side(row["reference"]), side(row["ensemble"]), figure_text(row["noise_floor"])]
 
 
+def event_cells(row: Mapping[str, Any]) -> dict[str, str]:
+    """Return an event's scores at one lead time, by their headings."""
+    best = row["best_baseline"]
+    own = {key: figure_text(row[key]) for key in ("base_rate", "forecast_rate", "brier")}
+    own |= {} if row["noise_floor"] is None else {"noise floor": figure_text(row["noise_floor"])}
+    return own | {
+        "best baseline": best.replace("_", " ") if best else "n/a",
+        "its brier": figure_text(row["baselines"].get(best)),
+        "brier_skill": figure_text(row["brier_skill"]),
+    }
+
+
 def classifier_text(found: Mapping[str, float]) -> str:
     area, chance = found["auc"], f"0.50 ± {found['standard_error']:.2f}"
     return f"A classifier tells members from outcomes with an AUC of {area:.2f} (chance: {chance})."

@@ -48,6 +48,7 @@ class Sampling:
     seen: TrainingStatistics
     unfinished: bool
     inputs: Source | None
+    forcing: Source | None
     settings: SampleOptions
     output: PathLike | None
     force: bool
@@ -60,11 +61,11 @@ class Sampling:
         model, settings, schema = self.model, self.settings, self.model.schema
         dtype = world.broadcast(partial(pick_dtype, settings.precision, world.device))
         model.run_on(world.device, dtype)
-        with noting_warnings(paths_in(self.inputs)) as notes:
+        with noting_warnings(self._paths) as notes:
             starts, members = self._starts()
             if self.unfinished:
                 warn("this model is unfinished and not calibrated; train --resume carries on")
-            check = partial(check_starts, starts, self.seen)
+            check = partial(check_starts, starts, self.seen, model.scaling.fills)
             checked = None if self.inputs is None else world.broadcast(check)
         outputs = schema.outputs
         shape = (len(starts), members, starts.rollout, len(outputs.fields), *outputs.shape)
@@ -87,7 +88,9 @@ class Sampling:
             trained, extremes = checked
             watch = Watch.of(schema, self.seen, extremes, rounding_of(starts.series.dtype))
             parts = _watched(parts, watch, shape, attrs)
-            frame = starts.frame(members).assign_coords(trained_on=("case", trained))
+            frame = starts.frame(members, self.seen.coordinates).assign_coords(
+                trained_on=("case", trained)
+            )
             ensemble = _ensemble(starts, frame, shape, parts, path, attrs)
             # Only now, so that the file is there even if warnings are errors.
             if "diverged_step" in attrs:
@@ -99,20 +102,26 @@ class Sampling:
         write_samples(schema, path, members, batches, attrs)
         return xr.Dataset(attrs=attrs)
 
+    @property
+    def _paths(self) -> list[Path]:
+        return [*paths_in(self.inputs), *paths_in(self.forcing)]
+
     def _claimed_output(self) -> AbstractContextManager[Path | None]:
         if self.output is None:
             return nullcontext()
         check_names(self.model.schema)  # an earlier release may have trained it
         if self.inputs is None:
             return claiming_samples(self.model.schema, self.output, self.force)
-        return claiming(self.output, self.force, list(paths_in(self.inputs)), *FORMATS)
+        return claiming(self.output, self.force, self._paths, *FORMATS)
 
     def _starts(self) -> tuple[Starts, int]:
         """Choose the starts, and the number of members for each."""
         schema, settings, seen = self.model.schema, self.settings, self.seen
         if self.inputs is None:
             return no_starts(schema, settings), settings.members or DEFAULT_SAMPLES
-        starts = choose_starts(self.inputs, schema, settings, seen.static, seen.input_mask)
+        starts = choose_starts(
+            self.inputs, schema, settings, seen.static, seen.input_mask, self.forcing
+        )
         own = starts.series.counts[1] if starts.series.has_members else DEFAULT_MEMBERS
         return starts, settings.members or own
 
@@ -133,11 +142,11 @@ def _ensemble(
     layout, dtype = starts.schema.outputs, starts.series.dtype
     if path is None:
         values = np.empty(shape, dtype)
-        _fill(list(np.moveaxis(values, 3, 0)), parts)
-        return with_fields(frame, layout, ("case", "member"), values).assign_attrs(attrs)
+        _fill(list(np.moveaxis(values, 3, 0)), shape[1], parts)
+        return with_fields(frame, layout, ("case", "member", "time"), values).assign_attrs(attrs)
     sizes = dict(zip(("case", "member", "time"), shape, strict=False))
     with open_writer(path, frame, layout, sizes, dtype) as (fields, stored):
-        _fill(fields, parts)
+        _fill(fields, shape[1], parts)
         stored.update(attrs)
     return open_output(path)
 
@@ -175,9 +184,8 @@ def _watched(
         attrs |= watch.attrs()
 
 
-def _fill(fields: Sequence[Any], parts: Iterator[Part]) -> None:
+def _fill(fields: Sequence[Any], members: int, parts: Iterator[Part]) -> None:
     """Put the `parts` into arrays `(case, member, time, *space)`."""
-    members = fields[0].shape[1]
     for part in parts:
         last = part.first + len(part.values)
         for case in range(part.first // members, (last - 1) // members + 1):

@@ -18,7 +18,8 @@ from eddycast.distributed.world import World
 from eddycast.inference.options import SampleOptions
 from eddycast.model.model import Model
 from eddycast.ops.batch import Batch
-from eddycast.ops.device import keep_freed_memory
+from eddycast.ops.compensated import Compensated
+from eddycast.ops.device import keep_freed_memory, upload
 from eddycast.ops.memory import layer_outputs, room_on
 from eddycast.ops.noise import Stream, keyed_rng, member_noise
 
@@ -49,16 +50,27 @@ def draw_parts(
     if model.device.type == "cpu":
         keep_freed_memory()
 
+    def picks_of(runs: range) -> np.ndarray:
+        return starts.picks(*np.divmod(np.array(runs), members))
+
     def read(runs: range) -> tuple[range, Batch]:
-        picks = starts.picks(*np.divmod(np.array(runs), members))
-        return runs, replace(dataset.batch(picks), starts=picks)
+        picks = picks_of(runs)
+        return runs, replace(dataset.batch(picks, forced=1), starts=picks)
+
+    def forcing_of(runs: range, step: int) -> Compensated:
+        values = starts.windows.forcing(picks_of(runs), slice(step, step + 1))
+        assert values is not None
+        return Compensated.of(values).map(partial(upload, device=model.device))
 
     @torch.no_grad()
     def roll_out(runs: range, batch: Batch) -> Iterator[Part]:
         rngs = [keyed_rng(settings.seed, Stream.MEMBER, *divmod(run, members)) for run in runs]
         noise, began = partial(member_noise, rngs, model.device), time.perf_counter()
         valid = mask.of(batch)
-        rollout = model.rollout(batch.to(model.device), noise, settings.sampler, settings.steps)
+        forcing = partial(forcing_of, runs) if batch.forcing else None
+        rollout = model.rollout(
+            batch.to(model.device), noise, settings.sampler, settings.steps, forcing
+        )
         for step, drawn in enumerate(rollout):
             values = drawn.state.numpy()
             # Later, that is a member which has diverged. It is reported, and the others are kept.

@@ -8,10 +8,9 @@ import xarray as xr
 from eddycast.core.errors import InputError
 from eddycast.io.axes import RUN_NAMES, named, standard_name
 from eddycast.io.concat import Shard
-from eddycast.io.grid import LONGITUDE_NAMES, LONGITUDE_UNITS
+from eddycast.io.geography import EAST, LATITUDE_NAMES, LONGITUDE_NAMES, NORTH
 
-NAMES = LONGITUDE_NAMES | {"lat", "latitude", "xlat", "xlong", "nav_lat", "nav_lon"}
-UNITS = LONGITUDE_UNITS | {x.replace("east", "north").replace("E", "N") for x in LONGITUDE_UNITS}
+NAMES, UNITS = LATITUDE_NAMES | LONGITUDE_NAMES, NORTH | EAST
 
 
 def require_one_domain(shards: Sequence[Shard]) -> None:

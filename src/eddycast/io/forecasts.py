@@ -36,6 +36,8 @@ def at_valid_times(dataset: xr.Dataset) -> xr.Dataset:
 
     With an axis of lead times, that is the time axis, and each reference time is a case.
     """
+    if {"start_time", "lead_time"} <= dataset.variables.keys() - dataset.dims:
+        dataset = dataset.drop_vars("lead_time")  # as `sample` writes it, it adds nothing
     timed = [dim for dim in dataset.dims if is_time(dataset, dim)]
     for dim in dataset.dims:
         labels = dataset.variables.get(dim)

@@ -8,14 +8,18 @@ import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError, unknown
-from eddycast.core.layout import CONSTRAINTS, Axis, Layout, Symmetry, Variable
+from eddycast.core.layout import CONSTRAINTS, Axis, Layout, Origin, Symmetry, Variable
 from eddycast.core.options import split_commas
 from eddycast.io.axes import RUN_NAMES, is_time
+from eddycast.io.geography import EAST, LONGITUDE_NAMES, areas_of, references_of
+from eddycast.io.levels import expanded, origins_in, whole_variables
+from eddycast.io.metadata import metadata_of
 from eddycast.io.options import DataOptions
 
-KEPT_ATTRIBUTES = ("units", "long_name", "standard_name", "axis", "positive", "period", "boundary")
-LONGITUDE_UNITS = {"degrees_east", "degree_east", "degrees_E", "degree_E", "degreesE", "degreeE"}
-LONGITUDE_NAMES = {"lon", "longitude"}
+KEPT_ATTRIBUTES = (
+    *("units", "long_name", "standard_name", "cell_methods"),
+    *("axis", "positive", "period", "boundary"),
+)
 
 
 def read_layout(
@@ -29,14 +33,43 @@ def read_layout(
         symmetries = _declared_symmetries(dataset, fields, axes)
     else:
         symmetries = [Symmetry.from_text(text) for text in options.symmetries]
+        symmetries = [
+            x.model_copy(update={"odd": tuple(expanded(dataset, x.odd))}) for x in symmetries
+        ]
         for symmetry in symmetries:
             symmetry.check(list(axes.values()), [str(name) for name in dataset.data_vars])
-    return Layout(
+    origins, staggered = (
+        whole_variables(origins_in(dataset), fields),
+        metadata_of(dataset, "staggered") or {},
+    )
+    own = dict.fromkeys(dim for x in origins.values() for dim in x.dims if dim not in space)
+    if symmetries and staggered:
+        raise InputError("symmetries cannot move staggered fields; pass --symmetries ''")
+    layout = Layout(
         axes=tuple(axes.values()),
-        fields=tuple(Variable(name=name, attrs=_kept(dataset[name].attrs)) for name in fields),
+        fields=tuple(_field(dataset, name, origins.get(name), space, staggered) for name in fields),
         symmetries=tuple(symmetries),
+        own_axes=tuple(_own_axis(dataset, dim) for dim in own),
+        staggered=staggered,
         **_declared_constraints(dataset, fields, axes),
     )
+    return layout.model_copy(update={"areas": areas_of(dataset, layout)})
+
+
+def _field(
+    dataset: xr.Dataset,
+    name: str,
+    origin: Origin | None,
+    space: Sequence[str],
+    staggered: Mapping[str, str],
+) -> Variable:
+    """Its own axes are put in the grid's order, and it gains any along which it is uniform."""
+    if origin:
+        own = {staggered.get(dim, dim): dim for dim in origin.dims}
+        dims = (*origin.dims[: origin.level is not None], *(own.get(dim, dim) for dim in space))
+        origin = None if dims == tuple(space) else origin.model_copy(update={"dims": dims})
+    variable = dataset.variables[name]
+    return Variable(name=name, attrs=_kept(variable.attrs) | references_of(variable), origin=origin)
 
 
 def aligned(dataset: xr.Dataset, like: Iterable[Axis], crop: bool) -> xr.Dataset:
@@ -49,7 +82,7 @@ def aligned(dataset: xr.Dataset, like: Iterable[Axis], crop: bool) -> xr.Dataset
         if ours.values is None or axis.values is None or (ours.size > axis.size and not crop):
             continue
         have, want = np.array(ours.values), np.array(axis.values)
-        is_longitude = axis.attrs.get("units") in LONGITUDE_UNITS or axis.name in LONGITUDE_NAMES
+        is_longitude = axis.attrs.get("units") in EAST or axis.name in LONGITUDE_NAMES
         if isinstance(period := axis.attrs.get("period", 360.0 if is_longitude else None), float):
             edge = want.min() - 0.5 * np.abs(np.diff(want)).min()
             outside = (have < edge) | (have > want.max() + want.min() - edge)
@@ -97,9 +130,15 @@ def _axis(dataset: xr.Dataset, dim: str, periodic: Sequence[str] | None) -> Axis
     )
 
 
+def _own_axis(dataset: xr.Dataset, dim: str) -> Axis:
+    if dim in dataset.dims:
+        return _axis(dataset, dim, ())
+    return Axis(name=dim, size=metadata_of(dataset, "sizes")[dim])
+
+
 def _spans_its_period(values: np.ndarray | None, attrs: Mapping[str, str | float]) -> bool:
     """A crop of a periodic axis keeps the attribute, so the coordinates must bear it out."""
-    period = attrs.get("period", 360.0 if attrs.get("units") in LONGITUDE_UNITS else None)
+    period = attrs.get("period", 360.0 if attrs.get("units") in EAST else None)
     if values is None or not isinstance(period, float):
         return False
     cell = period / len(values)
@@ -129,7 +168,7 @@ def _declared_constraints(
     dataset: xr.Dataset, fields: Sequence[str], axes: Mapping[str, Axis]
 ) -> dict[str, tuple[str, ...]]:
     """Conservation and zero divergence hold only on the grid that they were declared for."""
-    declared = {key: listed_in(dataset, key) for key in CONSTRAINTS}
+    declared = {key: expanded(dataset, listed_in(dataset, key)) for key in CONSTRAINTS}
     shape = [str(axis.size) for axis in axes.values()]
     if listed_in(dataset, "constraint_shape") not in ([], shape):
         declared |= {"conserved": [], "divergence_free": []}

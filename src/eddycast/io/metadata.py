@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from eddycast.core.options import split_commas
 
 ATTRIBUTE = "eddycast_metadata"
-STORED = {key: f"eddycast_{key}" for key in ("fields", "inputs", "static", "settled")}
+STORED = {key: f"eddycast_{key}" for key in ("fields", "inputs", "static", "forcing", "settled")}
 """`open` hands these on, each as an attribute that lists variables."""
 
 
@@ -37,3 +38,14 @@ def metadata_of(dataset: xr.Dataset, key: str) -> Any:
 def _metadata(dataset: xr.Dataset) -> dict[str, Any]:
     found = dataset.attrs.get(ATTRIBUTE)
     return found if isinstance(found, dict) else {}
+
+
+def plain_attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """Keep the attributes that NetCDF can store."""
+
+    def fits(value: Any) -> bool:
+        is_array = isinstance(value, int | float | np.number | np.ndarray) and np.ndim(value) <= 1
+        return isinstance(value, str) or (is_array and np.asarray(value).dtype.kind in "iuf")
+
+    public = {str(k): x for k, x in attrs.items() if not str(k).startswith("_")}
+    return {k: x for k, x in public.items() if k not in ("coordinates", "bounds") and fits(x)}

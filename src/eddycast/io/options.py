@@ -43,6 +43,11 @@ class DataOptions(ConstraintOptions, ReadOptions):
     """Condition on these variables. By default they are those that are predicted."""
     static: Names | None = None
     """Condition on these fields with no time axis, such as terrain. By default all are used."""
+    forcing: Names | None = None
+    """These fields or numbers are known at the predicted time, such as sunshine or an inflow. They
+    are given at each step of a rollout, and are not predicted."""
+    clock: bool = True
+    """Where times are dates, learn the daily and yearly cycles and any trend."""
     parameters: Names | None = None
     """Condition on these numbers, of which a run has one each. By default they are all that differ
     between runs."""
@@ -53,8 +58,9 @@ class DataOptions(ConstraintOptions, ReadOptions):
     0 if the inputs and outputs are different data."""
     max_lead: int | None = Field(None, ge=1)
     """With --lead all, predict at most this many steps ahead."""
-    history: int = Field(1, ge=1, le=64)
-    """Condition on this many past frames, one lead time apart."""
+    history: int | None = Field(None, ge=1, le=64)
+    """Condition on this many past frames, one lead time apart. By default held-out data chooses
+    the number for a record, and otherwise it is 1."""
     frames: str = ":"
     """Use only these frames of each run, written as Python slices such as `:200`. By default
     all are used."""
@@ -64,7 +70,7 @@ class DataOptions(ConstraintOptions, ReadOptions):
     """Augment the data by these symmetries, such as `shift:x,mirror:y:uy`, or by none if empty.
     By default the file says which."""
     laws: bool = True
-    """Enforce the physical constraints that are declared."""
+    """Enforce the physical constraints that are declared, and the bounds that the data shows."""
     memory: float | None = Field(None, ge=0)
     """Hold at most this many GiB of data in memory, by default a third of the job's. Larger data
     is read from a scratch file."""
@@ -75,8 +81,8 @@ class DataOptions(ConstraintOptions, ReadOptions):
     def _leads_fit(self) -> Self:
         if self.max_lead and self.lead != "all":
             raise InputError("--max-lead needs --lead all")
-        given = self.inputs or self.static or self.parameters or self.history > 1
-        if self.unconditional and (given or self.lead):
+        given = self.inputs or self.static or self.parameters or self.forcing
+        if self.unconditional and (given or self.lead or (self.history or 1) > 1):
             raise InputError("with --unconditional a model has no inputs; drop the other options")
         return self
 

@@ -5,9 +5,10 @@ import unicodedata
 
 from eddycast.core.errors import InputError
 from eddycast.core.schema import Schema
+from eddycast.io.variables import stored_variables
 
 ENSEMBLE_LABELS = (
-    *("case", "member", "time", "start_time", "valid_time"),
+    *("case", "member", "time", "start_time", "valid_time", "lead_time"),
     *("source_file", "source_case", "start_sketch", "trained_on"),
 )
 SAMPLE_LABELS = ("sample", "time")
@@ -21,10 +22,15 @@ def check_names(schema: Schema) -> None:
     if schema.kind == "points":
         return
     labels = SAMPLE_LABELS if schema.is_unconditional else ENSEMBLE_LABELS
+    layout = schema.outputs
     taken = dict.fromkeys(labels, "a label that outputs have")
     for kind, names, other_fix in (
-        ("axis", schema.outputs.dims, ", or give it another name in --dims"),
-        ("field", schema.outputs.names, ", or leave it out of --fields"),
+        (
+            "axis",
+            [x.name for x in (*layout.axes, *layout.own_axes)],
+            ", or give it another name in --dims",
+        ),
+        ("field", list(stored_variables(layout)), ", or leave it out of --fields"),
         ("parameter", schema.parameters, ", or leave it out of --parameters"),
     ):
         for name in names:

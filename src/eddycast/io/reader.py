@@ -22,6 +22,7 @@ from eddycast.io.formats import images, open_path, split_group
 from eddycast.io.formats.arrays import NAMELESS, from_arrays
 from eddycast.io.formats.headers import require_sane_shape
 from eddycast.io.grid import aligned, ordered_like, read_layout
+from eddycast.io.levels import expanded, on_one_grid
 from eddycast.io.metadata import metadata_of, with_skipped
 from eddycast.io.options import DataOptions, pick_frames
 from eddycast.io.paths import expand
@@ -85,7 +86,8 @@ def open_shards(
     opening = ReadOptions(
         dims=options.dims or remembered.dims, grid=options.grid or remembered.grid
     )
-    wanted, space = (like.names, like.dims) if like else (options.fields, ())
+    wanted = [(x.origin or x).name for x in like.fields] if like else options.fields
+    space = like.dims if like else ()
     datasets, skipped = _without_generated(list(_datasets(source, opening)), source)
     shards, first = [], None
     for name, dataset in datasets:
@@ -123,8 +125,12 @@ def to_series(
     shard: Shard, options: DataOptions, like: Layout | None = None, crop: bool = False
 ) -> Series:
     with reading(shard.name):
-        dataset = shard.dataset
-        fields = choose_fields(dataset, like.names if like else options.fields)
+        dataset, wanted = shard.dataset, like.names if like else options.fields
+        if like and like.staggered:  # before any is padded at its end
+            axes = (x for x in (*like.axes, *like.own_axes) if x.name not in like.levels)
+            dataset = aligned(dataset, axes, crop)
+        dataset = on_one_grid(dataset, wanted, options.levels, like)
+        fields = choose_fields(dataset, wanted and expanded(dataset, wanted))
         first = widest(dataset, fields)
         if 0 in dataset[first].shape:
             raise InputError(f"{first} is empty")

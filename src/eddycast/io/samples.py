@@ -18,7 +18,7 @@ from eddycast.core.locks import claiming, sole_writer
 from eddycast.core.schema import Schema
 from eddycast.core.suffixes import NUMPY, ZARR, has_suffix
 from eddycast.io.formats.images import CONTACT_SHEET
-from eddycast.io.writer import FORMATS, open_writer, template_of
+from eddycast.io.writer import FORMATS, open_writer, template_of, with_fields
 
 OUR_FILES = re.compile(rf"\d{{6,}}\.png|{CONTACT_SHEET}")
 SHEET_SIDE = 10
@@ -29,10 +29,7 @@ def as_samples(schema: Schema, values: np.ndarray, attrs: dict[str, Any]) -> xr.
     template, layout = _template(schema, attrs), schema.outputs
     if schema.kind == "points":
         return template.assign(points=(("sample", "channel"), values))
-    dims = ("sample", *layout.dims)
-    return template.assign(
-        {x.name: (dims, values[:, i], x.attrs) for i, x in enumerate(layout.fields)}
-    )
+    return with_fields(template, layout, ["sample"], values)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from eddycast.core.limits import require_memory
 from eddycast.io.axes import Dimensions
 from eddycast.io.formats.cf import blank_sentinels, unpacked
 from eddycast.io.formats.lazy import as_slice, picked
+from eddycast.io.geography import coordinates_of
 from eddycast.io.timeline import Timeline
 
 Index = int | slice | np.ndarray
@@ -71,16 +72,11 @@ class Series:
     def frame_bytes(self) -> int:
         return math.prod(self.frame_shape) * self.dtype.itemsize
 
-    @property
+    @cached_property
     def coords(self) -> dict[str, xr.Variable]:
-        """These coordinates depend on space alone, and are handed back in outputs."""
-        return {
-            str(key): xr.Variable(
-                x.dims, x.values, {k: x.attrs[k] for k in x.attrs if k != "bounds"}
-            )
-            for key, x in self.dataset.coords.items()
-            if set(x.dims) <= set(self.layout.dims) and (x.ndim or key in self.dims.single)
-        }
+        """These place the fields on the Earth or in space, and are handed back in outputs."""
+        with reading(self.name):
+            return coordinates_of(self.dataset, self.layout)
 
     def number(self, attribute: str) -> float | None:
         value = np.asarray(self.dataset.attrs.get(attribute))

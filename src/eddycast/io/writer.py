@@ -4,7 +4,7 @@ import io
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import xarray as xr
 from eddycast.core.files import replacing
 from eddycast.core.layout import CONSTRAINTS, Layout
 from eddycast.core.suffixes import NETCDF, ZARR, has_suffix
+from eddycast.io.variables import Slot, slots, stored_variables
 
 FORMATS = NETCDF, ZARR
 # A chunk of a Zarr store is a file of its own, so it is larger.
@@ -25,14 +26,14 @@ INDEX_BYTES, SPARE_BYTES = 256, 2**16
 # A chunk is never read again, and HDF5 would keep 8 MiB of them for each field.
 CACHE_BYTES = 2**19
 Fields = Mapping[str, xr.Variable]
-Chunks = tuple[int, ...]
+Chunks = Mapping[str, tuple[int, ...]]
 
 
 def template_of(layout: Layout) -> xr.Dataset:
     """Return a dataset with the layout's coordinates and declarations, and no fields yet."""
     coords = {
         axis.name: (axis.name, np.array(axis.values), axis.attrs)
-        for axis in layout.axes
+        for axis in (*layout.axes, *layout.own_axes)
         if axis.values is not None
     }
     lists = {
@@ -46,33 +47,45 @@ def template_of(layout: Layout) -> xr.Dataset:
 
 
 def with_fields(
-    template: xr.Dataset, layout: Layout, run_dims: Iterable[str], values: np.ndarray
+    template: xr.Dataset, layout: Layout, leading: Sequence[str], values: np.ndarray
 ) -> xr.Dataset:
-    """Add one variable a field, from `values` of shape `(*run_dims, time, channel, *space)`."""
-    dims = (*run_dims, "time", *layout.dims)
-    channels = zip(layout.fields, np.moveaxis(values, -1 - len(layout.dims), 0), strict=True)
-    return template.assign({x.name: (dims, channel, x.attrs) for x, channel in channels})
+    """Add the variables, from `values` of shape `(*leading, channel, *space)`."""
+    channels, variables = list(np.moveaxis(values, len(leading), 0)), {}
+    for name, x in stored_variables(layout, list(template.variables)).items():
+        parts = [channels[layout.names.index(field.name)][(..., *x.cells)] for field in x.fields]
+        array = np.stack(parts, len(leading)) if x.has_levels else parts[0]
+        variables[name] = (*leading, *x.sizes), array, x.attrs
+    return template.assign(variables)
 
 
 @contextmanager
 def open_writer(
     path: Path, template: xr.Dataset, layout: Layout, sizes: Mapping[str, int], dtype: Any
-) -> Iterator[tuple[list[Any], Any]]:
+) -> Iterator[tuple[list[Slot], Any]]:
     """Write what `with_fields` holds, and yield its empty fields and its attributes to fill.
 
     `sizes` are those of the dimensions before space. `path` is replaced if the block succeeds.
     """
+    is_store, fields, chunks = has_suffix(path, ZARR), {}, {}
+    least = LEAST_ZARR_CHUNK_VALUES if is_store else LEAST_CHUNK_VALUES
     # The attribute cannot list a name with a space, so that comes back as a plain variable.
-    extra = [str(x) for x in template.coords if x not in template.dims and len(str(x).split()) == 1]
-    listed = {"coordinates": " ".join(extra)} if extra else {}
-    space = dict(zip(layout.dims, layout.shape, strict=True))
-    is_store, dims = has_suffix(path, ZARR), (*sizes, *space)
-    chunks = _chunks(sizes, space, LEAST_ZARR_CHUNK_VALUES if is_store else LEAST_CHUNK_VALUES)
-    blank = np.broadcast_to(np.zeros((), dtype), (*sizes.values(), *layout.shape))
-    fields = {x.name: xr.Variable(dims, blank, x.attrs | listed) for x in layout.fields}
+    extra = {
+        str(name): set(x.dims)
+        for name, x in template.coords.variables.items()
+        if name not in template.dims and len(str(name).split()) == 1
+        if "grid_mapping_name" not in x.attrs  # CF tools take what is listed for a place
+    }
+    for name, x in stored_variables(layout, list(template.variables)).items():
+        own = {**sizes, **x.sizes}
+        listed = " ".join(key for key, dims in extra.items() if dims <= own.keys())
+        blank = np.broadcast_to(np.zeros((), dtype), tuple(own.values()))
+        attrs = x.attrs | ({"coordinates": listed} if listed else {})
+        fields[name] = xr.Variable(tuple(own), blank, attrs)
+        plane = list(x.sizes.values())[x.has_levels :]
+        chunks[name] = (*_chunks(sizes, math.prod(plane), least), *[1] * x.has_levels, *plane)
     write = _zarr if is_store else _netcdf
     with replacing(path) as draft, write(draft, template.reset_coords(), fields, chunks) as group:
-        yield [group[name] for name in layout.names], group.attrs
+        yield slots(layout, {name: group[name] for name in fields}), group.attrs
 
 
 def open_output(path: Path) -> xr.Dataset:
@@ -90,7 +103,12 @@ def _zarr(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) -> I
     for name, x in fields.items():
         attrs: dict[str, Any] = x.attrs | {"_ARRAY_DIMENSIONS": list(x.dims)}
         group.create_array(
-            name, shape=x.shape, dtype=x.dtype, chunks=chunks, fill_value=np.nan, attributes=attrs
+            name,
+            shape=x.shape,
+            dtype=x.dtype,
+            chunks=chunks[name],
+            fill_value=np.nan,
+            attributes=attrs,
         )
     yield group
     zarr.consolidate_metadata(path)
@@ -98,8 +116,8 @@ def _zarr(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) -> I
 
 @contextmanager
 def _netcdf(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) -> Iterator[Any]:
-    header, first, template = io.BytesIO(), next(iter(fields.values())), template.copy()
-    sizes, dtype = first.sizes, first.dtype
+    header, template, room = io.BytesIO(), template.copy(), 0
+    sizes = {dim: size for field in fields.values() for dim, size in field.sizes.items()}
     for variable in template.variables.values():
         if variable.dtype.kind == "U":  # netCDF4 can crash on strings in a file that is open twice
             variable.encoding["dtype"] = "S1"
@@ -108,12 +126,18 @@ def _netcdf(path: Path, template: xr.Dataset, fields: Fields, chunks: Chunks) ->
         file.dimensions.update({dim: n for dim, n in sizes.items() if dim not in template.dims})
         for name, field in fields.items():
             variable = file.create_variable(
-                name, tuple(sizes), dtype, fillvalue=np.nan, chunks=chunks, fletcher32=True
+                name,
+                field.dims,
+                field.dtype,
+                fillvalue=np.nan,
+                chunks=chunks[name],
+                fletcher32=True,
             )
             variable.attrs.update(field.attrs)
-    count = math.prod(math.ceil(n / step) for n, step in zip(sizes.values(), chunks, strict=True))
-    size = count * (math.prod(chunks) * dtype.itemsize + INDEX_BYTES) + SPARE_BYTES
-    _write_with_room(path, header.getvalue(), len(fields) * size)
+            count = math.prod(-(-n // x) for n, x in zip(field.shape, chunks[name], strict=True))
+            size = math.prod(chunks[name]) * field.dtype.itemsize
+            room += count * (size + INDEX_BYTES) + SPARE_BYTES
+    _write_with_room(path, header.getvalue(), room)
     # No other job opens a draft, so it needs no lock.
     with h5py.File(path, "a", locking=False, rdcc_nbytes=CACHE_BYTES) as file:
         yield file
@@ -127,11 +151,11 @@ def _write_with_room(path: Path, header: bytes, room: int) -> None:
             os.posix_fallocate(file.fileno(), len(header), room)
 
 
-def _chunks(sizes: Mapping[str, int], space: Mapping[str, int], least: int) -> Chunks:
+def _chunks(sizes: Mapping[str, int], cells: int, least: int) -> list[int]:
     """A chunk is one frame, or on a small grid that of a few runs."""
     runs = next(dim for dim in reversed(list(sizes)) if dim != "time")
-    count = min(sizes[runs], math.ceil(least / math.prod(space.values())))
-    return *(count if dim == runs else 1 for dim in sizes), *space.values()
+    count = min(sizes[runs], math.ceil(least / cells))
+    return [count if dim == runs else 1 for dim in sizes]
 
 
 def write_runs(

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from eddycast.metrics.fair_crps import fair_crps
-from eddycast.networks.padding import CONVOLUTIONS, channels_last
+from eddycast.networks.padding import CONVOLUTIONS, POOLS, channels_last
 from eddycast.ops.compensated import Compensated, stacked
 
 WIDTH, LAYERS, LEAK = 32, 3, 0.2
@@ -19,7 +19,6 @@ NEAR = 0.5
 TAILS = 2.0
 # It would also draw the members' large scales together. The CRPS of block means holds them apart.
 BLOCK, BLOCK_WEIGHT = 8, 42.0
-POOLS = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3: functional.avg_pool3d}
 # Under this share of the usual mean square, a frame's gradients count as none.
 QUIET = 1e-2
 

@@ -18,6 +18,8 @@ LEAST_ENERGY = 1e-9
 USUAL_ERROR = 0.25
 # A critic would rather see too little energy, so beside one the spectrum counts this much more.
 AGAINST_CRITIC = 1.7
+# The logarithm of the factor on the modes is at most this.
+LARGEST_GAIN = 2.0
 
 
 class OneStep(Method):
@@ -42,22 +44,44 @@ class OneStep(Method):
     muon_rate = 0.014
 
     def generate(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
-        x = torch.cat([condition.masked(noise), torch.zeros_like(noise)], 1)
-        mean, departure = net(x, noise.new_zeros(noise.shape[0]), condition).chunk(2, dim=1)
-        return condition.masked(mean + departure), condition.masked(mean)
+        mean, departure, modal = self._parts(net, noise, condition)
+        member = mean + departure if modal is None else mean + departure + modal
+        return condition.masked(member), condition.masked(mean)
+
+    def _parts(
+        self, net: Network, noise: Tensor, condition: Condition
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return the mean, the departure, and any random sum of modes, scaled by the network."""
+        modes = condition.modes
+        blanks = [torch.zeros_like(noise)] * (1 if modes is None else 2)
+        given = torch.cat([condition.masked(noise), *blanks], 1), noise.new_zeros(noise.shape[0])
+        mean, departure, *gain = net(*given, condition).chunk(1 + len(blanks), dim=1)
+        if modes is None:
+            return mean, departure, None
+        field = (noise.flatten(1)[:, : len(modes)] @ modes.flatten(1)).view_as(mean)
+        field = field if condition.persistent is None else field + condition.persistent
+        return mean, departure, gain[0].clamp(max=LARGEST_GAIN).exp() * field
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
-        rows, truth = torch.arange(len(target), device=target.device), condition.masked(target)
+        rows = torch.arange(len(target), device=target.device)
         both = replace(condition.map(lambda x: torch.cat([x, x])), copies=(rows, rows.repeat(2)))
-        noise = torch.cat([normal(rng, truth.shape, target.device) for _ in range(2)])
-        members, means = self.generate(net, noise, both)
+        noise = torch.cat([normal(rng, target.shape, target.device) for _ in range(2)])
+        means, departures, modal = self._parts(net, noise, both)
+        members = means + departures if modal is None else means + departures + modal
+        if condition.known is not None:
+            condition, both = (replace(x, mask=x.known) for x in (condition, both))
+        truth = condition.masked(target)
+        squares = (means - torch.cat([truth, truth])).square()
+        if condition.bounds:
+            members = condition.bounds(members.unflatten(0, (2, -1))).flatten(0, 1)
+        if condition.piled is not None:
+            squares = squares * ~condition.piled
+        members = both.masked(members)
         pair = (both.constraint(members) if both.constraint else members).unflatten(0, (2, -1))
         # A sample's own root mean square is least at the median, and makes rare outcomes rarer.
-        square = both.average((means - torch.cat([truth, truth])).square())
-        loss = self.mean_weight * square / (2 * USUAL_ERROR)
+        loss = self.mean_weight * both.average(squares) / (2 * USUAL_ERROR)
         # The product of two independent departures estimates the square of their mean.
-        product = torch.mul(*(members - means).chunk(2))
-        loss = loss + self.centring_weight * condition.average(product)
+        loss = loss + self.centring_weight * condition.average(torch.mul(*departures.chunk(2)))
         if target.ndim == 2:  # on points, the energy score sees how coordinates go together
             within = (pair[0] - pair[1]).norm(dim=1).mean()
             return loss + (pair - truth).norm(dim=2).mean() - within / 2

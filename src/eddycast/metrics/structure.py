@@ -8,17 +8,19 @@ Statistics = dict[str, np.ndarray]
 """Each has one value for each member."""
 
 
-def field_statistics(members: np.ndarray, valid: np.ndarray) -> Statistics:
-    """Describe the `valid` cells of `(member, *space)`."""
-    values = members[:, valid]
-    mean = values.mean(1)
+def field_statistics(
+    members: np.ndarray, valid: np.ndarray, areas: np.ndarray | None = None
+) -> Statistics:
+    """Describe the `valid` cells of `(member, *space)`. The integrals weigh them by any `areas`."""
+    values, weights = members[:, valid], None if areas is None else areas[valid]
+    mean = np.average(values, 1, weights)
     return {
         **{f"gradient_{key}": x for key, x in sizes(_increments(members, valid, 1)).items()},
         "increment_flatness": flatness(_increments(members, valid, LAG)),
         "peak_above_mean": values.max(1) - mean,
         "trough_below_mean": mean - values.min(1),
         "mean": mean,
-        "variance": values.var(1),
+        "variance": np.average(np.square(values - mean[:, None]), 1, weights),
     }
 
 

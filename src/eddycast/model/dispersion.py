@@ -8,7 +8,10 @@ HALF_LIFE = 16
 
 class Dispersion(NamedTuple):
     size: float = 0.0
-    """Each member's gains on its layers' inputs have this standard deviation, around 1."""
+    """Each member's gains on its layers' inputs have this standard deviation, around 1.
+
+    In a model with modes, it is that of the weights which a member carries from step to step.
+    """
     power: float = 0.0
     """In a rollout that grows as this power of the step's number, up to the step `until`."""
     temperature: float = 1.0
@@ -16,6 +19,8 @@ class Dispersion(NamedTuple):
     until: int = 1
     fades_after: int | None = None
     """Past this step the perturbation dies away, or it would bias long-time statistics."""
+    memory: float = 1.0
+    """The perturbation has this correlation from one step to the next."""
 
     def growth(self, lead: int) -> float:
         """Return the factor on the `size` at this step of a rollout."""

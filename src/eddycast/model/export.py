@@ -32,6 +32,8 @@ class Step(nn.Module):
             "history": (schema.history, len(schema.inputs.fields), *space),
             "static": (len(schema.static), *space),
             "scalars": (len(schema.scalars),),
+            "forcing": (len(schema.forcing), *space),
+            "dates": (schema.history + 1, 3 * bool(schema.clock)),
             "noise": (len(schema.outputs.fields), *space),
             "perturbation": (model.gain_count,),
         }
@@ -41,11 +43,17 @@ class Step(nn.Module):
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         given, size = dict(zip(self.names, inputs, strict=True)), inputs[0].shape[0]
-        history, static, scalars, noise, perturbation = (
+        history, static, scalars, forcing, dates, noise, perturbation = (
             given[name] if name in given else torch.zeros(size, *shape)
             for name, shape in self.shapes.items()
         )
-        batch = Batch(Compensated(history), Compensated(static), Compensated(scalars[:, None]))
+        batch = Batch(
+            Compensated(history),
+            Compensated(static),
+            Compensated(scalars[:, None]),
+            forcing=Compensated(forcing[:, None]) if "forcing" in given else None,
+            dates=Compensated(dates) if "dates" in given else None,
+        )
         kept = perturbation if "perturbation" in given else None
         return self.model.step(batch, lambda _: noise, self.sampler, self.steps, kept).state.value
 
@@ -106,6 +114,7 @@ def _metadata(step: Step) -> dict[str, str]:
     channels = {
         "history": schema.inputs.fields,
         "static": schema.static,
+        "forcing": schema.forcing,
         "state": schema.outputs.fields,
     }
     entries = {
@@ -116,6 +125,9 @@ def _metadata(step: Step) -> dict[str, str]:
         "scalars": [{"name": name} for name in schema.scalars],
         "axes": [axis.model_dump() for axis in schema.outputs.axes],
         "lead": schema.lead.model_dump(),
-        "growth": {key: getattr(dispersion, key) for key in ("power", "until", "fades_after")},
+        "clock": schema.clock and schema.clock.model_dump(),
+        "growth": {
+            key: getattr(dispersion, key) for key in ("power", "until", "fades_after", "memory")
+        },
     }
     return {key: json.dumps(entry) for key, entry in entries.items()}

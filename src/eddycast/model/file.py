@@ -15,9 +15,9 @@ from eddycast.core.files import PathLike, check_input, replacing
 from eddycast.core.limits import require_memory
 from eddycast.model.migrations import MIGRATIONS, Header, Tensors
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 FIRST_WITH_CHECKSUM = 3
-OLDEST_CHECKPOINT = 7
+OLDEST_CHECKPOINT = 8
 
 
 def write_tensors(

@@ -102,6 +102,23 @@ def _from_version_6(header: Header, tensors: Tensors) -> None:
         network["shot_noise"] = False
 
 
+def _from_version_7(header: Header, tensors: Tensors) -> None:
+    """It held no coordinates. A linear pattern spanned all frames, and only one was carried."""
+    header["coordinates"] = []
+    history, prefix = header["schema"].get("history", 1), "scaling.targets.linear."
+    if f"{prefix}patterns" not in tensors:
+        return
+    patterns, carry = tensors[f"{prefix}patterns"], tensors[f"{prefix}carry"]
+    count = len(patterns)
+    # Each frame's part of a pattern becomes a pattern, which counts in that frame alone.
+    tensors[f"{prefix}patterns"] = patterns.unflatten(
+        1, (history, patterns.shape[1] // history)
+    ).flatten(0, 1)
+    mixing = torch.einsum("fg,pq->fpgq", torch.eye(history), torch.eye(count))
+    tensors[f"{prefix}mixing"] = mixing.flatten(0, 2).contiguous()
+    tensors[f"{prefix}carry"] = torch.stack([carry, *[torch.zeros_like(carry)] * (history - 1)])
+
+
 MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {
     1: _from_version_1,
     2: _from_version_2,
@@ -109,5 +126,6 @@ MIGRATIONS: dict[int, Callable[[Header, Tensors], None]] = {
     4: _from_version_4,
     5: _from_version_5,
     6: _from_version_6,
+    7: _from_version_7,
 }
 """Each changes a file of its version, in place, into one of the next."""

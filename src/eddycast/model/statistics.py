@@ -1,18 +1,20 @@
 """What a model saw in training, against which `sample` checks its inputs and its members."""
 
 import math
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import torch
+import xarray as xr
 from torch import Tensor
 
 from eddycast.data.windows import TrainingWindows
+from eddycast.io.metadata import plain_attributes
 from eddycast.io.series import block_slices
 
 MOST_DIGESTS = 2**20
-PREFIX = "seen."
+PREFIX, COORDINATES = "seen.", "coordinates."
 # The outputs' range is that of at most so many values, and of all the inputs.
 MOST_VALUES = 2**28
 # A trend is fitted to so many frames of each of so many runs, and must correlate so well with time.
@@ -36,6 +38,9 @@ class TrainingStatistics:
     """These two are `(2, output)`: the least and greatest values, and those of an average frame."""
     trends: np.ndarray | None = None
     """`(2, output)`: the fastest steady fall and rise of a run's extremes in one step."""
+    forcing_extremes: np.ndarray | None = None
+    coordinates: dict[str, xr.Variable] = field(default_factory=dict)
+    """They place the outputs, where the inputs of an ensemble do not."""
 
     @classmethod
     def of(cls, training: TrainingWindows, everything: TrainingWindows) -> Self:
@@ -58,16 +63,48 @@ class TrainingStatistics:
             extremes,
             np.nanmean(ends, axis=0),
             _trends(everything, frames),
+            everything.forcing_extremes,
+            {k: x for k, x in everything.coordinates.items() if _is_kept(k, x)},
         )
 
     def tensors(self) -> dict[str, Tensor]:
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {PREFIX + name: torch.tensor(x) for name, x in parts.items() if x is not None}
+        parts = {PREFIX + name: x for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        parts |= {f"{COORDINATES}{i}": _numbers(x) for i, x in enumerate(self.coordinates.values())}
+        return {name: torch.tensor(x) for name, x in parts.items()}
+
+    def coordinate_labels(self) -> list[dict[str, Any]]:
+        """Return what the `tensors` do not hold of the coordinates, for JSON."""
+        return [
+            {
+                "name": name,
+                "dims": x.dims,
+                "attrs": {k: np.asarray(y).tolist() for k, y in plain_attributes(x.attrs).items()},
+            }
+            for name, x in self.coordinates.items()
+        ]
 
     @classmethod
-    def taken_from(cls, tensors: dict[str, Tensor]) -> Self:
+    def taken_from(cls, tensors: dict[str, Tensor], labels: list[dict[str, Any]]) -> Self:
         names = [name for name in tensors if name.startswith(PREFIX)]
-        return cls(**{name.removeprefix(PREFIX): tensors.pop(name).numpy() for name in names})
+        parts = {name.removeprefix(PREFIX): tensors.pop(name).numpy() for name in names}
+        coordinates = {
+            x["name"]: xr.Variable(x["dims"], tensors.pop(f"{COORDINATES}{i}").numpy(), x["attrs"])
+            for i, x in enumerate(labels)
+        }
+        return cls(**parts, coordinates=coordinates)
+
+
+def _is_kept(name: str, coordinate: xr.Variable) -> bool:
+    """The schema holds the axes. A projection says all in its attributes, and may hold a letter."""
+    is_number = coordinate.dtype.kind in "biuf" or "grid_mapping_name" in coordinate.attrs
+    return is_number and coordinate.dims != (name,)
+
+
+def _numbers(coordinate: xr.Variable) -> np.ndarray:
+    kind = coordinate.dtype.kind
+    if kind not in "biuf":
+        return np.zeros(coordinate.shape, np.int32)
+    return coordinate.values.astype(np.int64 if kind == "u" else coordinate.dtype.newbyteorder("="))
 
 
 def _frame_size(windows: TrainingWindows) -> int:

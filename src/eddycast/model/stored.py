@@ -16,6 +16,7 @@ from eddycast.model.model import Model
 from eddycast.model.options import ModelOptions
 from eddycast.model.statistics import TrainingStatistics
 from eddycast.networks.custom import Builder
+from eddycast.transforms.bounds import Bounds, StillCells
 from eddycast.transforms.integrals import Integrals
 from eddycast.transforms.scaling import Scaling
 
@@ -35,7 +36,7 @@ class StoredModel:
         header, tensors = read_tensors(path, "model")
         with as_damage(path, "model"):
             options, schema = ModelOptions.parse(header["options"]), Schema.parse(header["schema"])
-            statistics = TrainingStatistics.taken_from(tensors)
+            statistics = TrainingStatistics.taken_from(tensors, header["coordinates"])
             dispersion = TypeAdapter(Dispersion).validate_python(header["dispersion"])
             record = dict(header["training"])
             return cls(path, options, schema, record, statistics, tensors, dispersion)
@@ -69,7 +70,10 @@ class StoredModel:
     def _blank(self, options: ModelOptions) -> Model:
         shape = len(self.schema.outputs.fields), *self.schema.outputs.shape
         mask = torch.empty(shape, dtype=torch.bool) if "mask.cells" in self.tensors else None
-        model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask)
+        areas = torch.empty(shape[1:]) if "areas" in self.tensors else None
+        model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask, areas)
+        model.bounds = Bounds.blank(self.schema, self.tensors, "bounds.")
+        model.still = StillCells.blank(self.schema, self.tensors, "still.")
         model.dispersion = self.dispersion
         if "integrals.pulls" in self.tensors:
             model.integrals = Integrals.blank(self.schema, self.tensors, "integrals.")

@@ -52,6 +52,7 @@ class Surrogate:
             "options": self.model.options.model_dump(),
             "schema": self.model.schema.model_dump(),
             "dispersion": self.model.dispersion._asdict(),
+            "coordinates": self.statistics.coordinate_labels(),
             "training": self.training,
         }
         write_tensors(path, "model", header, self.model.state_dict() | self.statistics.tensors())
@@ -64,7 +65,8 @@ class Surrogate:
     def __repr__(self) -> str:
         model, schema = self.model, self.model.schema
         weights = sum(weight.numel() for weight in model.parameters())
-        given = ", ".join([*schema.inputs.names, *(x.name for x in schema.static), *schema.scalars])
+        others = [x.name for x in (*schema.static, *schema.forcing)]
+        given = ", ".join([*schema.inputs.names, *others, *schema.scalars])
         ahead = f", {schema.lead.steps} stored step{'s' * (schema.lead.steps > 1)} ahead"
         return (
             f"<eddycast {model.options.method.name} model: {given or 'noise'} -> "
@@ -78,6 +80,7 @@ class Surrogate:
         self,
         inputs: Source | None = None,
         *,
+        forcing_from: Source | None = None,
         output: PathLike | None = None,
         force: bool = False,
         on_progress: Progress | None = None,
@@ -103,5 +106,7 @@ class Surrogate:
         if (settings.devices or 1) > 1:  # or every worker would get a copy on this one's GPU
             model.run_on(torch.device("cpu"), torch.float32)
         unfinished = "unfinished" in self.training
-        job = Sampling(model, self.statistics, unfinished, inputs, settings, output, force)
+        job = Sampling(
+            model, self.statistics, unfinished, inputs, forcing_from, settings, output, force
+        )
         return launch(settings, job, on_progress=on_progress)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -64,8 +65,9 @@ class Tiling:
         places = torch.stack([f(x) for x in grids for f in (torch.sin, torch.cos)])
         given = [] if condition.fields is None else [self.crop(condition.fields, tile)]
         fields = torch.cat([*given, places.expand(like.shape[0], *places.shape)], 1)
-        mask = None if condition.mask is None else self.crop(condition.mask, tile)
-        return replace(condition, fields=fields, mask=mask, constraint=None)
+        whole = {name: getattr(condition, name) for name in ("mask", "known", "areas", "modes")}
+        parts: dict[str, Any] = {k: self.crop(x, tile) for k, x in whole.items() if x is not None}
+        return replace(condition, fields=fields, constraint=None, **parts)
 
     def over_frame(self, net: Network) -> Network:
         """Return a network of whole frames, which joins what `net` gives for each tile."""

@@ -108,9 +108,10 @@ class UNet(nn.Module):
         result = self._decode(x, skips, embedding).movedim(x.ndim - 1, 1)
         result = continued(result, shape).contiguous()
         if self.shots is not None:
-            mean, departure, given = result.split([self.noise, self.noise, ShotNoise.CHANNELS], 1)
+            result, given = result.split([x.shape[1], ShotNoise.CHANNELS], 1)
+            mean, departure, *others = result.split(self.noise, 1)
             departure = departure + self.shots(given, continued(x[:, :1], shape))
-            result = torch.cat([mean.to(departure.dtype), departure], 1)
+            result = torch.cat([y.to(departure.dtype) for y in (mean, departure, *others)], 1)
         if self.cells is None:
             return result
         return torch.addcmul(OFFSET_SCALE * self.cells[0], result, 1 + self.cells[1])

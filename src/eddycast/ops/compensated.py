@@ -59,6 +59,12 @@ class Compensated:
             return type(self)(value)
         return type(self)(value, self.remainder.where(value == self.value, 0.0))
 
+    def where(self, kept: Tensor, other: "Compensated") -> Self:
+        """Return these values where they are `kept`, and the `other` ones elsewhere."""
+        rest = 0.0 if other.remainder is None else other.remainder
+        own = None if self.remainder is None else self.remainder.where(kept, rest)
+        return type(self)(self.value.where(kept, other.value), own)
+
     def from_corner(self) -> "Compensated":
         """Return fields `(batch, channel, *space)` less their first cell, so that none is large."""
         return self - self.map(lambda x: x[(slice(None),) * 2 + (slice(1),) * (x.ndim - 2)])

@@ -24,6 +24,18 @@ class Condition:
     """These perturb the network for each member, as `(batch, channel of its layers)`."""
     constraint: Callable[[Tensor], Tensor] | None = None
     """It constrains members as sampling will. Their count is a whole multiple of the batch."""
+    bounds: Callable[[Tensor], Tensor] | None = None
+    """It clips members `(member, batch, ...)` to the fields' ranges, before any is scored."""
+    piled: Tensor | None = None
+    """These channels pile up on a bound, so that their centre before clipping is not their mean."""
+    known: Tensor | None = None
+    """If the target has holes that the `mask` has not, this is the mask for its scores."""
+    areas: Tensor | None = None
+    """Cells have these weights in the loss."""
+    modes: Tensor | None = None
+    """A generator adds these `(mode, channel, *space)` to a member, each with a random weight."""
+    persistent: Tensor | None = None
+    """It also adds this sum of them, which changes only slowly through a member's rollout."""
     carried: Tensor | None = None
     """A target plus this is the whole state, but for a constant. It is there for its spectrum."""
     critic: Callable[[Tensor, float], Tensor] | None = None
@@ -33,7 +45,7 @@ class Condition:
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         """Apply a function to each tensor that has a batch axis."""
-        names = ["fields", "scalars", "gains", "carried"]
+        names = ["fields", "scalars", "gains", "carried", "known", "persistent"]
         if self.mask is not None and self.fields is not None and self.mask.ndim == self.fields.ndim:
             names.append("mask")
         parts: dict[str, Any] = {
@@ -58,10 +70,11 @@ class Condition:
 
     def cell_mean(self, values: Tensor) -> Tensor:
         """Return each sample's mean over the cells that hold a value, as `(batch,)`."""
-        if self.mask is None:
+        if self.mask is None and self.areas is None:
             return values.flatten(1).mean(1)
-        cells = self.mask.expand_as(values).flatten(1).sum(1).clamp(min=1)
-        return self.masked(values).flatten(1).sum(1) / cells
+        weights = self.masked(values.new_ones(()) if self.areas is None else self.areas)
+        cells = weights.expand_as(values).flatten(1).sum(1).clamp(min=1e-6)
+        return (weights * values).flatten(1).sum(1) / cells
 
     def average(self, values: Tensor) -> Tensor:
         """Return the mean of `cell_mean` over the batch."""

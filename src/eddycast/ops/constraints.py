@@ -32,9 +32,10 @@ def _directions(
 
 
 def grid_mean(fields: Tensor, valid: Tensor) -> Tensor:
-    """Return the mean over the `valid` cells, keeping the axes."""
-    space = tuple(range(2, fields.ndim))
-    return fields.where(valid, 0.0).sum(space, keepdim=True) / valid.sum(space, keepdim=True)
+    """Return the mean over the `valid` cells, keeping the axes. `valid` may hold their weights."""
+    space, is_mask = tuple(range(2, fields.ndim)), valid.dtype == torch.bool
+    terms = fields.where(valid, 0.0) if is_mask else fields.where(valid > 0, 0.0) * valid
+    return terms.sum(space, keepdim=True) / valid.sum(space, keepdim=True)
 
 
 def bounded(fields: Tensor, floor: Tensor, valid: Tensor) -> Tensor:

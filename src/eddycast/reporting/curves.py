@@ -125,6 +125,29 @@ def leads_figure(ensembles: Ensembles, field: Variable) -> Figure:
     return figure
 
 
+def event_figure(ensembles: Ensembles, place: int) -> Figure:
+    """Plot an event's reliability diagram, how often each chance is given, and its FSS."""
+    figure, (reliability, sharpness, skill) = style.panels(3)
+    for scores in ensembles.values():
+        event = scores["events"][place]
+        diagram, windows = event["reliability"], event["fss"]["window"]
+        reliability.plot(diagram["forecast"], diagram["observed"], "o-", clip_on=False)
+        sharpness.plot(diagram["forecast"], diagram["share"], "o-")
+        skill.semilogx(windows, np.array(event["fss"]["score"], float), "o-", clip_on=False)
+    guide: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
+    reliability.axline((0, 0), slope=1, **guide)
+    reliability.set(title="reliability", xlabel="forecast chance", ylabel="observed frequency")
+    reliability.set(xlim=(0, 1), ylim=(0, 1))
+    sharpness.set(
+        title="sharpness", xlabel="forecast chance", ylabel="share of cells", yscale="log"
+    )
+    skill.axhline(0.5 + event["base_rate"] / 2, **guide)
+    skill.set(title="fractions skill score", xlabel="window (cells)", ylim=(0, 1), xticks=windows)
+    skill.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    style.legend(figure, reliability, list(ensembles))
+    return figure
+
+
 def beside_reference(plot: Axes, places: Any, truth: np.ndarray, others: list[Any]) -> None:
     plot.semilogx(places, truth, color="black", marker=".")
     for values in others:

@@ -82,6 +82,12 @@ class Figures:
         places = self.quantity_places(self._stored(field).name)
         return curves.quantities_figure(self.scores, places, self._index(case))
 
+    def event(self, place: int = 0) -> Figure:
+        """Plot the reliability diagram and the fractions skill score of one of the `events`."""
+        if not 0 <= place < len(self.first.scores.get("events", ())):
+            raise InputError(f"there is no event {place}; name each one, as in --event 'pr>1'")
+        return curves.event_figure(self.scores, place)
+
     def averages(self, field: str | None = None, case: int | None = None) -> Figure:
         """Plot the time mean, variance and covariances of a long rollout, in the run of `case`."""
         runs, variable, _ = self._long_time(field, case)
@@ -106,6 +112,10 @@ class Figures:
             if case in run["cases"] and field in run["fields"]
         }
 
+    def event_places(self, field: str) -> list[int]:
+        found = self.first.scores.get("events", ())
+        return [place for place, event in enumerate(found) if event["field"] == field]
+
     def quantity_places(self, field: str) -> list[int]:
         found = self.first.scores["quantities"]
         return [place for place, quantity in enumerate(found) if quantity["field"] in (field, None)]
@@ -128,6 +138,8 @@ class Figures:
             stored = field in self.layout.names
             for kind in ("spectra", "calibration", *["leads"] * self.has_leads) if stored else ():
                 yield f"{stem}-{kind}", getattr(self, kind)(field)
+            for place in self.event_places(field):
+                yield f"{stem}-event{place}", self.event(place)
             for case in cases:
                 over_time = LONG_TIME_KINDS if self.long_time_runs(case, field) else ()
                 for kind in ("maps", *["quantities"] * stored, *over_time):

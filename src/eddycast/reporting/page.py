@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from eddycast.evaluation.table import (
     classifier_text,
+    event_cells,
     figure_text,
     long_time_rows,
     score_rows,
@@ -27,6 +28,7 @@ def fill(template: str, **values: Any) -> str:
     environment.filters |= {
         "figure": figure_text,
         "structure_cells": structure_cells,
+        "event_cells": event_cells,
         "classifier_text": classifier_text,
     }
     return environment.get_template(template).render(values)
@@ -65,6 +67,7 @@ def render(reference: str, figures: Figures, cases: list[int]) -> str:
                 "spectra": embedded(figures.spectra(name)),
                 "calibration": embedded(figures.calibration(name)),
                 "leads": embedded(figures.leads(name)) if figures.has_leads else None,
+                "events": {x: embedded(figures.event(x)) for x in figures.event_places(name)},
                 "places": figures.quantity_places(name),
                 "quantities": {case: embedded(figures.quantities(name, case)) for case in cases},
                 "long_time": _long_time(figures, name, cases),

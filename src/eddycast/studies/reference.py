@@ -57,13 +57,19 @@ class Reference:
         own = series.counts[1] if series.has_members or use.pool else DEFAULT_MEMBERS
         self._members = use.members or own
         options = StartOptions(start=use.start)
+        schema = schema.model_copy(update={"clock": None})  # these starts only give the times
         starts = choose_starts(path, schema, options, pairs.shared_static, pairs.input_mask)
-        check_starts(starts, TrainingStatistics(input_mask=pairs.input_mask))
+        check_starts(starts, TrainingStatistics(input_mask=pairs.input_mask), schema.has_holes)
         shape = (len(starts), self._members, 1, *series.frame_shape)
         require_memory(math.prod(shape) * series.dtype.itemsize, "its ensemble", "lower members")
         # Floors and climatology need only the times and member count of an ensemble.
         zeros = np.broadcast_to(np.float32(0), shape)
-        blank = with_fields(starts.frame(self._members), schema.outputs, ("case", "member"), zeros)
+        blank = with_fields(
+            starts.frame(self._members, pairs.coordinates),
+            schema.outputs,
+            ("case", "member", "time"),
+            zeros,
+        )
         try:
             self._matching = match_cases(read(blank), self._series)
             matches = self._matching.last()

@@ -52,6 +52,11 @@ class Budget:
         elif elapsed >= OVERRUN * self.seconds + OVERRUN_SECONDS:
             self.steps = step
 
+    def end_at(self, step: int) -> None:
+        """End a run on the clock early. With a number of steps, the user gets them all."""
+        if self.seconds is not None:
+            self.steps, self.planned_steps = step, self.planned_steps or PARTS[self.schedule] * step
+
     def is_level(self, step: int) -> bool:
         """Tell whether the first part of the run, which is the same at any length, lasts so far."""
         return self.planned_steps is None or PARTS[self.schedule] * step < self.planned_steps

@@ -23,6 +23,7 @@ from eddycast.training.perturbation import (
     TRIALS,
     fit_size,
 )
+from eddycast.training.record_spread import fit_spread
 from eddycast.training.rollouts import LONGEST, LeadScores, Rollouts
 from eddycast.training.spread import FACTORS, MEMBERS, Trial
 from eddycast.training.summary import summary
@@ -50,6 +51,8 @@ FIRST_STEP_SHARE = 0.2
 FORECAST_STEPS = 100
 # With fewer held-out windows than this, their errors may be far from the usual ones.
 FEW_WINDOWS, RECORD_WINDOWS = 16, 64
+# A record's rollouts have so many steps. However soon its run ended, they may take so many calls.
+RECORD_STEPS, RECORD_CALLS, RECORD_CELLS = 16, 2**14, 2**24
 
 
 @dataclass
@@ -73,6 +76,8 @@ class Calibration:
         if not len(held):
             return {"calibration": "prior"}
         self._calls = self._affordable(samples)
+        if model.scaling.modes is not None:
+            return self._on_record()
         aim, has_rollouts = self._aim(), held.reach.max() > 1
         # A few windows cannot tell how errors grow, so their rollouts are only scored.
         refits = has_rollouts and aim == 1
@@ -90,6 +95,17 @@ class Calibration:
             rollouts = self._plan(max(self._calls - self._done, rollouts.calls), LONGEST)
             scores = self._scores(rollouts)
         return summary(single, scores, rollouts.baselines(self.training), model.layout.names)
+
+    def _on_record(self) -> dict[str, Any]:
+        model, windows = self.model, (self.training, self.validation)
+        cells = math.prod(model.layout.shape)
+        self._calls = max(self._calls, min(RECORD_CALLS, RECORD_CELLS / cells))
+        learned, held = (
+            Rollouts.within(self._calls / 6, x, MEMBERS, self.seed, RECORD_STEPS) for x in windows
+        )
+        fit_spread(model, learned, held, self._scores)
+        single, scores = self._scores(self._plan(self._calls / 12, 1)), self._scores(held)
+        return summary(single, scores, held.baselines(self.training), model.layout.names)
 
     def _perturb(self, rollouts: Rollouts, aim: float) -> None:
         model, narrow = self.model, FAR_TOO_NARROW if self.has_critic else 1

@@ -9,16 +9,21 @@ from typing import Any
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from eddycast.data.windows import TrainingWindows
 from eddycast.model.model import Model
 from eddycast.model.statistics import TrainingStatistics
 from eddycast.model.surrogate import Surrogate
 from eddycast.ops.noise import Stream, keyed_rng, seeded_torch
 from eddycast.training.batches import training_batch
 from eddycast.training.calibration import Calibration
+from eddycast.training.climatology import fit_climatology
 from eddycast.training.integrals import fit_integrals
+from eddycast.training.linear import Regression
 from eddycast.training.loop import Trainer
-from eddycast.training.normalization import refit_linear
 from eddycast.training.options import PLACEMENT, TrainOptions
+from eddycast.training.preparation import as_anomalies
+from eddycast.transforms.climatology import Climatology
+from eddycast.transforms.scaling import Scaling
 
 # A run overfits if it was best before this share of its steps, or if its loss on the training
 # windows is under this share of that on the held-out ones.
@@ -76,7 +81,10 @@ def _calibrate(
 
 def _hold_integrals(model: Model, trainer: Trainer) -> None:
     options, method = trainer.options, model.options.method
-    if options.laws and model.schema.state_count and (method.draws_members or method.samplers):
+    # A regression of the integrals on the start alone knows nothing of the date or the forcing.
+    is_plain = not (model.scaling.anomalies.parts or model.schema.clock or model.schema.forcing)
+    has_members = method.draws_members or method.samplers
+    if options.laws and model.schema.state_count and is_plain and has_members:
         split = trainer.training, trainer.validation
         found = trainer.world.broadcast(partial(fit_integrals, model, *split, options.seed))
         model.integrals = found and found.to(model.device)
@@ -119,10 +127,26 @@ def _with_record(trainer: Trainer, model: Model, found: dict[str, Any]) -> Surro
     if predictor:
         record["prior"] = predictor.status.length
     if trainer.windows.splits_in_time and not (options.pairs or options.start_from):
-        refit_linear(model.scaling, trainer.windows)
+        _refit(model.scaling.cpu(), trainer.windows).to(model.device)
     seconds = status.elapsed + (predictor.status.elapsed if predictor else 0.0)
     statistics = TrainingStatistics.of(trainer.training, trainer.windows)
     return Surrogate(model, statistics, record | found, seconds)
+
+
+def _refit(scaling: Scaling, windows: TrainingWindows) -> Scaling:
+    """Fit the regressions again to all `windows`. Under a trend, the latest ones count most."""
+    anomalies, unit = scaling.anomalies, scaling.unit
+    if isinstance(old := anomalies.parts.get("climatology"), Climatology):
+        before = anomalies.before("climatology")
+        new = fit_climatology(as_anomalies(windows, before), old.choice)
+        assert new is not None
+        new.scales = old.scales  # the network knows these
+        scaling.anomalies = anomalies = anomalies.with_part("climatology", new)
+    if scaling.linear is not None:
+        varies = unit.amax(tuple(range(1, unit.ndim)), keepdim=True) > 0
+        regression = Regression.of(as_anomalies(windows, anomalies))
+        scaling.targets.linear = regression.fitted(scaling.linear.ridge).only(varies)
+    return scaling
 
 
 def _helps_most(trainer: Trainer) -> str:

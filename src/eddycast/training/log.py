@@ -54,7 +54,7 @@ class TrainingLog:
         validated = dict(status.validation_losses[-1:]).get(status.step)
         is_due = validated is not None or status.is_finished or not status.step % LOSS_INTERVAL
         if status.step and is_due:
-            rate = trainer.options.learning_rate * status.budget.rate_factor(status.step - 1)
+            rate = trainer.options.learning_rate * status.rate_factor(status.step - 1)
             scores = [] if validated is None else [validated, *self._scores()]
             row = [status.elapsed, rate, status.loss, *scores]
             self._write("a", [[str(status.step), *(f"{x:.6g}" for x in row)]])

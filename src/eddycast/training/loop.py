@@ -33,6 +33,7 @@ from eddycast.training.budget import Budget
 from eddycast.training.building import new_critic, new_model, with_fitted_network
 from eddycast.training.optimizers import make_optimizers
 from eddycast.training.options import TrainOptions
+from eddycast.training.preparation import Preparation, as_anomalies, split_windows
 from eddycast.training.stability import TRIAL_STEPS, Stability, validation_rollouts
 from eddycast.training.status import State, Status
 
@@ -48,17 +49,24 @@ CRITIC_TOLERANCE = 1.08
 
 class Trainer:
     def __init__(
-        self, windows: TrainingWindows, options: TrainOptions, world: World | None = None
+        self,
+        windows: TrainingWindows,
+        options: TrainOptions,
+        world: World | None = None,
+        prepared: Preparation | None = None,
     ) -> None:
         self.world = world = world or World(pick_device(options.device))
-        self.options = options = with_fitted_network(options, windows, world)
-        self.windows = windows
+        if prepared is None:
+            prepared = world.broadcast(partial(Preparation.of, windows, options))
+            windows = prepared.windows(windows)
+        self.windows, self.prepared = windows, prepared
+        self.options = options = with_fitted_network(
+            options, as_anomalies(windows, prepared.anomalies), world
+        )
         self.training, self.validation = split_windows(windows, options)
         first = options.for_predictor()
-        self.predictor = Trainer(windows, first, world) if first else None
+        self.predictor = Trainer(windows, first, world, prepared) if first else None
         """This run comes first, on the same split, if the method has a frozen predictor."""
-        self.rollouts = validation_rollouts(self.validation, options)
-        """They judge the weights and their stability, unless the data allows only single steps."""
         self.status = Status(Budget.of(options), options.carry, options.pushforward or 0)
         self._build()
         if self.model.device.type == "cpu":
@@ -68,13 +76,18 @@ class Trainer:
         """Make the models and their optimizers anew, for the carry that the status names."""
         options, world, carries = self.options, self.world, self.status.carry != "state"
         split = self.training, self.validation
-        self.model = new_model(*split, options, self.windows.splits_in_time, carries, world)
+        self.model = new_model(
+            *split, options, self.prepared, self.windows.is_record, carries, world
+        )
         self.accumulation = Accumulation.plan(self.model, self.training, options, world)
         self.ema, self.kept = copy.deepcopy(self.model), copy.deepcopy(self.model)
         """`kept` is the EMA at its best on held-out data, since small data sets overfit."""
         self.model.network.train()
         self.model.critic = critic = new_critic(self.model, self.training, options)
         self.status.tolerance = CRITIC_TOLERANCE if critic else 1.0
+        self.status.has_modes = has_modes = self.model.scaling.modes is not None
+        self.rollouts = validation_rollouts(self.validation, options, has_modes)
+        """They judge the weights and their stability, unless the data allows only single steps."""
         self._parallel = world.parallel(self.model, options.network.name == "custom")
         self.optimizers = make_optimizers(self.model.network, options, self.model.dtype)
         self.optimizers += [critic.optimizer()] if critic else []
@@ -129,12 +142,12 @@ class Trainer:
         """
         status, rollouts, options = self.status, self.rollouts, self.options
         pushforward = 0
-        if rollouts and status.budget.is_level(status.step):
+        if rollouts and not status.has_modes and status.budget.is_level(status.step):
             found = Stability.of(self.ema, rollouts, self.training, self.world)
             is_open = status.carry == "auto" and not (self.predictor or options.start_from)
             if found.drifts and is_open and self.model.scaling.carries:
                 plain = options.model_copy(update={"carry": "state"})
-                rival = Trainer(self.windows, plain, self.world)
+                rival = Trainer(self.windows, plain, self.world, self.prepared)
                 rival.status.budget = replace(status.budget, seconds=None, steps=2 * TRIAL_STEPS)
                 for _ in itertools.islice(rival.run(), TRIAL_STEPS):
                     yield status
@@ -167,7 +180,7 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = optimizer.defaults["lr"] * status.budget.rate_factor(status.step)
+                group["lr"] = optimizer.defaults["lr"] * status.rate_factor(status.step)
             optimizer.step()
             optimizer.zero_grad()
         status.step += 1
@@ -239,6 +252,8 @@ class Trainer:
             status.rollout_scores.append((status.step, min(score, sys.float_info.max)))
         if status.best == status.step:
             self.kept.load_state_dict(self.ema.state_dict())
+        if status.has_overfitted:
+            status.budget.end_at(status.step)
 
     def _judge(self, loss: float, state: State) -> None:
         """`loss` is that of this `state`. One large loss may be only an unusual batch."""
@@ -259,16 +274,6 @@ class Trainer:
         return Diverged(
             f"the loss diverged by step {self.status.step}; lower learning_rate and muon_rate"
         )
-
-
-def split_windows(
-    windows: TrainingWindows, options: TrainOptions
-) -> tuple[TrainingWindows, TrainingWindows]:
-    """Return the windows to train on, and those that are held out."""
-    training, validation = windows.split(options.validation, keyed_rng(options.seed, Stream.SPLIT))
-    if options.pairs:
-        training = training.subset(options.pairs, keyed_rng(options.seed, Stream.SUBSET))
-    return training, validation
 
 
 def _newest_share(step: int, decay: float | None) -> float:

@@ -13,12 +13,12 @@ from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
 from eddycast.networks.positions import periodic_positions
 from eddycast.ops.batch import Batch
-from eddycast.ops.compensated import Compensated
 from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.training.batches import symmetry_draws
 from eddycast.training.damping import fit_damping
-from eddycast.transforms.base import Chain, divided
-from eddycast.transforms.linear import LinearForecast, floored_std
+from eddycast.training.linear import LEAST_WINDOWS, Regression, principal_components, room_for
+from eddycast.transforms.base import Chain, Transform, divided
+from eddycast.transforms.linear import floored_std
 from eddycast.transforms.normalization import Logarithm, Normalization, Residual
 from eddycast.transforms.scaling import Scaling
 
@@ -26,11 +26,8 @@ from eddycast.transforms.scaling import Scaling
 SMALL_CHANGE = 0.5
 # A linear forecast is used if it leaves less than this share of the plain one's squared error.
 LINEAR_GAIN = 0.8
-PATTERN_COUNTS, WINDOWS_A_PATTERN = (0, 1, 2, 4, 8, 16, 32), 8
-# More patterns must lower the validation error by this share.
-LEAST_GAIN = 0.02
-LEAST_LINEAR_WINDOWS, MOST_LINEAR_WINDOWS = 8, 1024
-CHUNK_VALUES, LINEAR_VALUES, MOMENT_VALUES = 2**20, 2**22, 2**26
+MOST_SAMPLED_WINDOWS, MOST_MODES = 1024, 128
+CHUNK_VALUES, SAMPLE_VALUES, MOMENT_VALUES = 2**20, 2**22, 2**26
 # Scalars that span more than this factor are taken on a logarithmic scale.
 WIDE_RANGE = 4.0
 # The device computes in float32, and needs room on both sides of the data.
@@ -57,10 +54,13 @@ def fit_scaling(
     scaling = Scaling(Normalization(*given), _scalars(training), plain)
     # Under shifts a fixed pattern is only a profile, which the network finds as fast.
     uniform = training.layout.has_shifts
-    enough = min(len(training), _linear_room(training)) >= LEAST_LINEAR_WINDOWS and len(validation)
+    enough = room_for(training) >= LEAST_WINDOWS and len(validation)
     if linear and carries and enough and schema.state_count and not uniform:
         batch, held, varies = sample_of(training), sample_of(validation), scale > 0
-        if best := _best_linear(batch, held, training, plain, scale):
+        best = Regression.of(training).fitted().only(varies)
+        # On dated records it is what relaxes to the climatology, and what knows a chosen past.
+        is_sure = training.is_dated or schema.history > schema.least_history
+        if is_sure or _error(best, held, scale) < LINEAR_GAIN * _error(plain, held, scale, scale):
             left = best.encode(batch.target, batch).value.double().nan_to_num(0.0) * varies
             unit = floored_std(left, best.offset[0].double())
             # A field that does not vary keeps its plain forecast, which is exact.
@@ -73,6 +73,20 @@ def fit_scaling(
     if training.reach.max() > 1 and not uniform:
         scaling.positions = periodic_positions(training.layout.axes)
     return scaling
+
+
+def add_modes(scaling: Scaling, training: TrainingWindows, most: int) -> None:
+    """Give a generator the patterns in which the linear forecast errs, at most so many.
+
+    A short record cannot teach a network how its errors go together over the whole grid.
+    """
+    batch = sample_of(training)
+    targets = scaling.targets.encode(batch.target, batch).value.double()
+    flat = targets.flatten(1)
+    modes = principal_components(flat, min(most, MOST_MODES))
+    deviations = (flat @ modes.T).square().mean(0).sqrt()
+    if len(modes):
+        scaling.modes = (deviations[:, None] * modes).float().unflatten(1, targets.shape[1:])
 
 
 def changes_little(windows: TrainingWindows) -> bool:
@@ -93,51 +107,21 @@ def damp(scaling: Scaling, training: TrainingWindows, validation: TrainingWindow
     scaling.targets = Chain(residual=residual, damping=damping, normalization=normalization)
 
 
-def _best_linear(
-    batch: Batch, held: Batch, training: TrainingWindows, plain: Chain, scale: Tensor
-) -> LinearForecast | None:
-    """Return the linear forecast with the fewest patterns that do well, if it beats `plain`."""
-
-    def error(left: Tensor) -> float:
-        scaled = divided(left, scale).where(~held.target.value.isnan(), torch.nan)
-        return float(scaled.square().nanmean())
-
-    counts = [n for n in PATTERN_COUNTS if n * WINDOWS_A_PATTERN <= len(batch)]
-    fits = _linear_fits(batch, training, scale > 0, counts)
-    errors = [error(fit.encode(held.target, held).value) for fit in fits]
-    if not min(errors) < LINEAR_GAIN * error(plain.encode(held.target, held).value * scale):
-        return None
-    return fits[[x <= (1 + LEAST_GAIN) * min(errors) for x in errors].index(True)]
-
-
-def refit_linear(scaling: Scaling, windows: TrainingWindows) -> None:
-    """Fit the linear forecast again to all `windows`. Under a trend, the latest ones count most."""
-    if scaling.linear is not None:
-        unit = scaling.unit.cpu()
-        varies = unit.amax(tuple(range(1, unit.ndim)), keepdim=True) > 0
-        (fit,) = _linear_fits(sample_of(windows), windows, varies, [len(scaling.linear.patterns)])
-        scaling.targets.linear = fit.to(scaling.unit.device)
+def _error(chain: Transform, held: Batch, scale: Tensor, unit: Tensor | float = 1.0) -> float:
+    """Return the mean square of what a `chain` leaves of the targets, in each field's `scale`."""
+    left = divided(chain.encode(held.target, held).value * unit, scale)
+    return float(left.where(~held.target.value.isnan(), torch.nan).square().nanmean())
 
 
 def sample_of(windows: TrainingWindows) -> Batch:
     """Read as many windows as take little memory, under symmetries."""
-    picks, rng = windows.spread_out(_linear_room(windows)), keyed_rng(0, Stream.LINEAR)
+    picks, rng = windows.spread_out(_sample_room(windows)), keyed_rng(0, Stream.LINEAR)
     return WindowDataset(windows).batch(picks, symmetry_draws(windows, len(picks), rng))
 
 
-def _linear_fits(
-    batch: Batch, windows: TrainingWindows, varies: Tensor, counts: list[int]
-) -> list[LinearForecast]:
-    def in_float64(values: Compensated) -> Tensor:
-        return torch.from_numpy(values.numpy()).double()
-
-    ends = in_float64(batch.target) * varies
-    return LinearForecast.fitted(in_float64(batch.states), ends, windows.schema.sources, counts)
-
-
-def _linear_room(windows: TrainingWindows) -> int:
+def _sample_room(windows: TrainingWindows) -> int:
     channels = max(len(windows.schema.given), len(windows.layout.fields))
-    return min(MOST_LINEAR_WINDOWS, LINEAR_VALUES // (channels * math.prod(windows.layout.shape)))
+    return min(MOST_SAMPLED_WINDOWS, SAMPLE_VALUES // (channels * math.prod(windows.layout.shape)))
 
 
 def _scalars(windows: TrainingWindows) -> Chain:
@@ -166,13 +150,14 @@ def _moments(windows: TrainingWindows, values: int) -> list[tuple[np.ndarray, np
     picks = windows.spread_out(max(64, values // size))
     totals, cells = [Moments()] * 3, (0, *range(2, 2 + len(layout.axes)))
     for part in np.array_split(picks, min(len(picks), 1 + len(picks) * size // CHUNK_VALUES)):
-        history, static, _, targets = windows.take(part)
+        history, static, _, targets, forcing, _ = windows.take(part)
         assert targets is not None
         states = history.reshape(len(part), schema.state_count, *layout.shape)
         change = targets[:, 0].astype(np.float64)
         for channel, source in enumerate(schema.sources):
             change[:, channel] -= 0 if source is None else states[:, source]
-        found = np.concatenate([states, static], axis=1), targets[:, 0], change
+        others = [static] if forcing is None else [static, forcing[:, 0]]
+        found = np.concatenate([states, *others], axis=1), targets[:, 0], change
         totals = [total + Moments.of(x, cells) for total, x in zip(totals, found, strict=True)]
     given, end, change = (np.nan_to_num(x.mean) for x in totals)
     names = [field.name for field in (*schema.given, *layout.fields)]

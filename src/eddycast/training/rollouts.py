@@ -9,16 +9,20 @@ from typing import Self
 import numpy as np
 import torch
 
+from eddycast.core.calendars import CYCLES
 from eddycast.data.dataset import WindowDataset
 from eddycast.data.windows import TrainingWindows
 from eddycast.distributed.world import World
 from eddycast.metrics.fair_crps import fair_crps
 from eddycast.model.model import Model
 from eddycast.ops.noise import Stream, keyed_rng, normal
+from eddycast.transforms.base import divided
 
 LEAST_STARTS, MOST_STARTS, LONGEST = 4, 128, 256
 BATCH_CELLS = 2**16
 BASELINE_MEMBERS = 8
+# Within this share of a day or a year, two moments are at the same hour or season.
+SAME_PHASE = 0.02
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ class Rollouts:
     """Each is `(start, step)`, and holds windows that follow one another."""
     members: int
     seed: int
+    roots: np.ndarray | None = None
+    """These outputs are scored by their square roots, which a few downpours do not decide."""
 
     @classmethod
     def within(
@@ -116,7 +122,7 @@ class Rollouts:
             batch = starts.batch(np.tile(np.arange(len(chains)), self.members)).to(model.device)
             rollout = model.rollout(batch, partial(normal, rng, device=model.device))
             return [
-                (lead, _measure(drawn.state.numpy(), self._truth(chains, lead)))
+                (lead, self._measure(drawn.state.numpy(), self._truth(chains, lead)))
                 for lead, drawn in enumerate(rollout, 1)
                 if lead in self._leads(chains)
             ]
@@ -128,11 +134,14 @@ class Rollouts:
         rng, found = keyed_rng(self.seed, Stream.CLIMATOLOGY), dict[str, list]()
         for lead in sorted({x for chains in self.batches for x in self._leads(chains)}):
             reach = min(lead, training.reach.max())
-            picks = rng.permutation(np.flatnonzero(training.reach >= reach))[:BASELINE_MEMBERS]
-            others = training.chains(picks, reach)
-            states = training.take(others[:, -1]).target[:, None]
-            changes = states - _starts(training, others[:, 0])[:, None]
+            order = rng.permutation(np.flatnonzero(training.reach >= reach))
             for chains in (x for x in self.batches if lead in self._leads(x)):
+                picks = self._alike(training, order, chains[:, 0])
+                others = training.chains(picks.ravel(), reach)
+                ends, begins = training.take(others[:, -1]).target, _starts(training, others[:, 0])
+                states, changes = (
+                    x.reshape(*picks.shape, *x.shape[1:]) for x in (ends, ends - begins)
+                )
                 start, truth = _starts(self.windows, chains[:, 0]), self._truth(chains, lead)
                 forecasts = {
                     "persistence": start,
@@ -140,8 +149,37 @@ class Rollouts:
                     "increments": start + changes,
                 }
                 for name, members in forecasts.items():
-                    found.setdefault(name, []).append((lead, _measure(members, truth)))
+                    found.setdefault(name, []).append((lead, self._measure(members, truth)))
         return {name: LeadScores.of(x) for name, x in found.items()}
+
+    def _alike(
+        self, training: TrainingWindows, order: np.ndarray, starts: np.ndarray
+    ) -> np.ndarray:
+        """Return `(member, start or 1)`: the first in `order` at each start's hour and season."""
+        clock, dates = training.schema.clock, training.timetable.dates
+        if clock is None or dates is None or not clock.cycles:
+            return order[:BASELINE_MEMBERS, None]
+        ours, theirs = dates[self.windows.frames[starts, 0]], dates[training.frames[order, 0]]
+        cycles = [CYCLES.index(cycle) for cycle in clock.cycles]
+        gaps = np.abs((theirs[:, None, cycles] - ours[:, cycles] + 0.5) % 1 - 0.5).sum(-1)
+        return order[np.argsort(gaps // SAME_PHASE, axis=0, kind="stable")[:BASELINE_MEMBERS]]
+
+    def _measure(self, members: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Return `(start, 3, output)`: the CRPS, variance and error of members for each start."""
+        layout, real = self.windows.layout, torch.from_numpy(truth).reshape(*truth.shape[:2], -1)
+        drawn = torch.from_numpy(members).double().reshape(-1, *real.shape)
+        if self.roots is not None:
+            taken = torch.from_numpy(self.roots).view(-1, 1)
+            drawn, real = (x.clamp(min=0).sqrt().where(taken, x) for x in (drawn, real))
+        errors = drawn - real
+        turns = torch.tensor([field.turn for field in layout.fields])[:, None]
+        if turns.any():
+            errors = errors - turns * divided(errors, turns).round()
+        variance = errors.var(0, correction=int(len(errors) > 1))
+        crps = fair_crps(errors, torch.zeros_like(errors[:1]))
+        scores = torch.stack([crps, variance, errors.mean(0) ** 2 - variance / len(errors)], 1)
+        weights = torch.from_numpy(layout.cell_weights.ravel())
+        return ((scores * weights).nansum(-1) / (~scores.isnan() * weights).sum(-1)).numpy()
 
     def _leads(self, chains: np.ndarray) -> set[int]:
         length = chains.shape[1]
@@ -165,13 +203,3 @@ def _starts(windows: TrainingWindows, picks: np.ndarray) -> np.ndarray:
     latest = windows.take(picks).history[:, 0]
     unknown = np.full_like(latest[:, 0], np.nan)
     return np.stack([unknown if x is None else latest[:, x] for x in windows.schema.sources], 1)
-
-
-def _measure(members: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Return `(start, 3, output)`: the CRPS, variance and error of members for each start."""
-    values = torch.from_numpy(members).double().reshape(-1, *truth.shape[:2], truth[0, 0].size)
-    errors = values - torch.from_numpy(truth).reshape(values.shape[1:])
-    variance = errors.var(0, correction=int(len(errors) > 1))
-    crps = fair_crps(errors, torch.zeros_like(errors[:1]))
-    scores = torch.stack([crps, variance, errors.mean(0) ** 2 - variance / len(errors)], 1)
-    return scores.nanmean(-1).numpy()

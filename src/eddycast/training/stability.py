@@ -17,7 +17,7 @@ from eddycast.training.rollouts import Rollouts, free_run
 TRIAL_STEPS = 100
 # A validation takes at most this many network calls, of so many cells in all.
 MOST_CALLS, MOST_CELLS = 256, 2**20
-MEMBERS = 2
+MEMBERS, RECORD_CALLS, RECORD_STEPS = 2, 2048, 4
 # A rollout drifts if its CRPS ends at this multiple of the climatology's. So does one that goes on
 # to leave the training range by this share of its width.
 DRIFT, ESCAPE = 2.0, 0.5
@@ -34,10 +34,15 @@ DETERMINISTIC = 1 / 3
 PUSHFORWARD, AGAINST_DRIFT = 1, 3
 
 
-def validation_rollouts(windows: TrainingWindows, options: TrainOptions) -> Rollouts | None:
+def validation_rollouts(
+    windows: TrainingWindows, options: TrainOptions, has_modes: bool = False
+) -> Rollouts | None:
     """Return None if the windows, or the time that they may take, allow only single steps."""
     if not len(windows):
         return None
+    if has_modes:  # chance decides each step, so many short rollouts say more than a few long ones
+        calls = min(RECORD_CALLS, 2 * MOST_CELLS / math.prod(windows.layout.shape))
+        return Rollouts.within(calls, windows, 2 * MEMBERS, options.seed, RECORD_STEPS)
     calls = min(MOST_CALLS, MOST_CELLS / math.prod(windows.layout.shape))
     rollouts = Rollouts.within(calls / options.method.sampler_steps, windows, MEMBERS, options.seed)
     return rollouts if rollouts.longest > 1 else None

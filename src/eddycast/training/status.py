@@ -11,6 +11,11 @@ from eddycast.training.budget import Budget
 
 # A few rollouts give a noisy score, so earlier weights are kept only if better by this factor.
 TOLERANCE = 1.03
+# With modes, a model is a good forecast from its first step on, and soon learns a short record by
+# heart. So it takes this share of the rates, and its many rollouts are trusted to this factor.
+RECORD_RATE, RECORD_TOLERANCE = 0.25, 1.002
+# It has overfitted at this many times its best number of steps, and no sooner than the second.
+PATIENCE, LEAST_STEPS = 4, 1000
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Status:
     """It says whether held-out rollouts have chosen the `carry` and the `pushforward`."""
     tolerance: float = 1.0
     """Earlier weights are kept only if their validation loss is lower by this factor."""
+    has_modes: bool = False
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
@@ -46,11 +52,19 @@ class Status:
     def best(self) -> int | None:
         """It is the step whose held-out rollouts were best so far, or else its validation loss."""
         if self.rollout_scores:
-            limit = TOLERANCE * min(score for _, score in self.rollout_scores)
+            tolerance = RECORD_TOLERANCE if self.has_modes else TOLERANCE
+            limit = tolerance * min(score for _, score in self.rollout_scores)
             return max(step for step, score in self.rollout_scores if score <= limit)
         least = min((loss for _, loss in self.validation_losses), default=0.0)
         limit = least + (self.tolerance - 1) * abs(least)
         return max((step for step, loss in self.validation_losses if loss <= limit), default=None)
+
+    @property
+    def has_overfitted(self) -> bool:
+        return self.has_modes and self.step >= max(LEAST_STEPS, PATIENCE * (self.best or self.step))
+
+    def rate_factor(self, step: int) -> float:
+        return self.budget.rate_factor(step) * (RECORD_RATE if self.has_modes else 1)
 
     @property
     def length(self) -> dict[str, Any]:

@@ -33,7 +33,8 @@ def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, A
         "inputs": schema.inputs.names or None,
         "static": tuple(field.name for field in schema.static),
         "parameters": schema.parameters,
-        "history": schema.history,
+        "history": None if schema.optional_past else schema.history,
+        "forcing": tuple(field.name for field in schema.forcing) or None,
         "lead": first.get("lead"),
         "max_lead": first.get("max_lead"),
     }
@@ -70,6 +71,8 @@ def scaling_from(base: Model, schema: Schema) -> Scaling:
     cause = cause or ("it has other inputs, masks or periodic axes" * (needs[0] != needs[1]))
     for ours, theirs in zip(new.axes, old.axes, strict=False) if is_resized else ():
         cause = cause or _no_refinement(ours, theirs)
+    if base.schema.clock and not schema.clock:
+        cause = cause or "its times are no dates"
     if cause:
         raise InputError(f"the data does not fit the model in --from: {cause}")
     if is_resized:

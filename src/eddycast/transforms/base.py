@@ -1,10 +1,13 @@
 """What a transform supplies, and how several compose."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from eddycast.core.schema import Schema
 from eddycast.ops.batch import Batch
 from eddycast.ops.compensated import Compensated
 
@@ -21,6 +24,36 @@ class Transform(nn.Module):
 
     def decode(self, x: Compensated, batch: Batch) -> Compensated:
         return x
+
+
+class Stored(Transform):
+    """A transform that is built from the schema and its tensors, which become its buffers."""
+
+    def __init__(self, schema: Schema, **tensors: Tensor) -> None:
+        super().__init__()
+        for name in inspect.get_annotations(type(self)):
+            self.register_buffer(name, tensors[name].contiguous())
+
+    @classmethod
+    def blank(cls, schema: Schema, stored: Mapping[str, Tensor], prefix: str) -> Self | None:
+        """Build it with no values yet, if the `stored` tensors have any with this `prefix`."""
+        own = {k.removeprefix(prefix): x for k, x in stored.items() if k.startswith(prefix)}
+        zeros = {name: torch.zeros(x.shape, dtype=x.dtype) for name, x in own.items()}
+        return cls(schema, **zeros) if own else None
+
+
+class FrameTransform(Stored):
+    """A transform of the targets that has its like for the history, and may add given fields."""
+
+    channels = 0
+    """It adds so many."""
+
+    def history(self, batch: Batch) -> Compensated:
+        """Return the batch's history, encoded."""
+        return batch.history
+
+    def given_fields(self, batch: Batch) -> list[Tensor]:
+        return []
 
 
 class Chain(Transform):

@@ -1,5 +1,7 @@
 """The physical constraints, which change a decoded state as little as they can."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -65,9 +67,10 @@ class Balances(Transform):
 
     floors: Tensor
 
-    def __init__(self, schema: Schema, mask: Mask) -> None:
+    def __init__(self, schema: Schema, weights: Callable[[Batch], Tensor | None]) -> None:
+        """`weights` gives each cell's share of a total, and 0 where it cannot change."""
         super().__init__()
-        layout, self._valid = schema.outputs, mask.of
+        layout, self._valid = schema.outputs, weights
         self.conserved, self.gas = schema.channels(layout.conserved), schema.channels(layout.gas)
         self.sources = [schema.sources[channel] for channel in self.conserved]
         self.positive = schema.channels([*layout.positive, *layout.gas[:1]])
@@ -88,7 +91,7 @@ class Balances(Transform):
         if self.conserved:
             start = batch.states.map(lambda part: pick(part, self.sources))
             change = (x.map(lambda part: pick(part, self.conserved)) - start).value
-            drift = grid_mean(change, pick(valid, self.conserved) & ~change.isnan())
+            drift = grid_mean(change, pick(valid, self.conserved) * ~change.isnan())
             none = drift.new_zeros(*valid.shape[:2], *drift.shape[2:])
             x = x - Compensated(put(none, self.conserved, drift))
         states = x.value

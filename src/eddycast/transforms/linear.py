@@ -7,7 +7,6 @@ regression finds those from a few dozen frames, and carries them beyond the rang
 from collections.abc import Sequence
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from eddycast.ops.batch import Batch
@@ -20,13 +19,15 @@ VARIANCE_FLOOR = 0.1
 
 
 class LinearForecast(Transform):
-    """What is left of: offset + carry · (its own anomaly) + Σₖ responseₖ · ⟨patternₖ, anomalies⟩.
+    """What is left of: offset + Σ carry · (its own past anomalies) + Σₖ responseₖ · weightₖ.
 
-    The patterns are the leading principal components of the history, after `cells` has brought
-    each cell to unit size. `carry` is 0 for an output that is not among the inputs.
+    Each past frame is projected on the `patterns`, which are principal components, after `cells`
+    has brought each cell to unit size. The weights are those projections times the `mixing`.
+    `carry` is `(frame, output, ...)`, and is 0 for an output that is not among the inputs.
     """
 
     patterns: Tensor
+    mixing: Tensor
     responses: Tensor
     offset: Tensor
     carry: Tensor
@@ -35,8 +36,10 @@ class LinearForecast(Transform):
         super().__init__()
         self.sources, self.cells = sources, cells
         self.register_buffer("offset", stacked(fit["offset"]))
-        for name in ("patterns", "responses", "carry"):
-            self.register_buffer(name, fit[name].float())
+        for name in ("patterns", "mixing", "responses", "carry"):
+            self.register_buffer(name, fit[name].float().contiguous())
+        self.ridge, self.flattery = 0.0, 1.0
+        """In training they are its penalty, and its squared error on new windows over its own."""
 
     def encode(self, x: Compensated, batch: Batch) -> Compensated:
         return x - Compensated(*self.offset) - self._departure(batch)
@@ -44,43 +47,21 @@ class LinearForecast(Transform):
     def decode(self, x: Compensated, batch: Batch) -> Compensated:
         return x + self._departure(batch) + Compensated(*self.offset)
 
+    def only(self, outputs: Tensor) -> Self:
+        """Leave the other `outputs` to the transforms around it, and return it."""
+        for name in ("offset", "responses", "carry"):
+            self.get_buffer(name).mul_(outputs)
+        return self
+
     def _departure(self, batch: Batch) -> Compensated:
-        anomalies = self.cells.anomaly(batch.states)
-        departure = self.carry * pick(anomalies, self.sources)
+        anomalies, frames = self.cells.anomaly(batch.states), (len(self.carry), -1)
+        own = pick(anomalies.unflatten(1, frames).flatten(0, 1), self.sources)
+        departure = (self.carry * own.unflatten(0, frames[::-1])).sum(1)
         if len(self.patterns):
-            weights = divided(anomalies, self.cells.scale).flatten(1) @ self.patterns.flatten(1).T
+            units = divided(anomalies, self.cells.scale).flatten(1).unflatten(1, frames)
+            weights = (units @ self.patterns.flatten(1).T).flatten(1) @ self.mixing
             departure = departure + (weights @ self.responses.flatten(1)).view_as(departure)
         return Compensated(departure)
-
-    @classmethod
-    def fitted(
-        cls, states: Tensor, ends: Tensor, sources: Sequence[int | None], counts: Sequence[int]
-    ) -> list[Self]:
-        """Fit one by least squares for each number of patterns, from float64 values on the host."""
-        mean, offset = states.nanmean(0).nan_to_num(), ends.nanmean(0).nan_to_num()
-        centred, targets = (states - mean).nan_to_num(0.0), (ends - offset).nan_to_num(0.0)
-        std = floored_std(centred, mean)
-        anomalies, own = divided(centred, std).flatten(1), pick(centred, sources)
-        own[:, [source is None for source in sources]] = 0
-        variances, vectors = (x.flip(-1) for x in torch.linalg.eigh(anomalies @ anomalies.T))
-        usable = int((variances > 1e-9 * variances[0]).sum())
-        cells, fits = (0, *range(2, ends.ndim)), []
-        for count in sorted({min(count, usable) for count in counts}):
-            basis = vectors[:, :count]
-            own_along, targets_along = (torch.tensordot(basis.T, x, 1) for x in (own, targets))
-            product = (own * targets).sum(cells) - (own_along * targets_along).sum(cells)
-            total = own.square().sum(cells)
-            square = total - own_along.square().sum(cells)
-            carry = torch.where(square > 1e-9 * total, product / square, 0.0)
-            carry = carry.view(-1, *[1] * (ends.ndim - 2))
-            fit = {
-                "patterns": (basis.T @ anomalies / variances[:count, None]).view(
-                    count, *mean.shape
-                ),
-                "responses": targets_along - carry * own_along,
-            }
-            fits.append(cls(sources, Normalization(mean, std), offset=offset, carry=carry, **fit))
-        return fits
 
 
 def floored_std(anomalies: Tensor, mean: Tensor, floor: float = VARIANCE_FLOOR) -> Tensor:

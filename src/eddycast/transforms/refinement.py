@@ -32,7 +32,18 @@ def refined_scaling(base: Scaling, old: Layout, new: Layout, mask: Tensor | None
     for module in scaling.modules():
         is_spatial = isinstance(module, Normalization) and module.scale.ndim > 1
         names = (
-            ("mean", "scale") if is_spatial else ("patterns", "responses", "offset", "positions")
+            ("mean", "scale")
+            if is_spatial
+            else (
+                "patterns",
+                "responses",
+                "offset",
+                "positions",
+                "mean",
+                "coefficients",
+                "modes",
+                "centres",
+            )
         )
         for name, values in list(module.named_buffers(recurse=False)):
             is_flat = name == "patterns" and values.ndim == 2

@@ -27,8 +27,8 @@ from eddycast.studies.sample_reference import RealSamples
 from eddycast.studies.sources import ReferenceSource, reference_sources, training_files
 from eddycast.studies.store import Store, file_digest
 from eddycast.studies.study import Study, changed
-from eddycast.training.loop import split_windows
 from eddycast.training.options import PLACEMENT, TrainOptions
+from eddycast.training.preparation import split_windows
 from eddycast.training.run_files import checkpoint_of
 from eddycast.workflows.progress import ProgressBar
 from eddycast.workflows.simulate import simulate

@@ -90,13 +90,13 @@ def _diagnosis(
         raise InputError(f"{name} has {len(runs)} cases; lower --case")
     run = runs[settings.case]
     lone = len(reference) == 1 and not (run.series.has_cases or run.series.has_members)
-    first = -1 - schema.lead.steps if lone else (schema.history - 1) * schema.lead.steps
+    first = -1 - schema.lead.steps if lone else (schema.least_history - 1) * schema.lead.steps
     start = StartOptions(start=str(first if settings.start is None else settings.start), **reading)
     followed = []
     for surrogate in loaded:
         model, seen = surrogate.model, surrogate.statistics
         starts = choose_starts(on, model.schema, start, seen.static, seen.input_mask)
-        check_starts(starts, seen)
+        check_starts(starts, seen, model.scaling.fills)
         with about(run.series.name):
             end = starts.times.at(starts.times.values[settings.case, 1:])
             frame = run.times.locate(end, starts.tolerance)[0]

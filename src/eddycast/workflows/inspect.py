@@ -24,7 +24,13 @@ from eddycast.io.series import Series, is_present
 
 
 @with_keywords(DataOptions)
-def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any) -> dict[str, Any]:
+def inspect(
+    source: Source,
+    *,
+    inputs_from: Source | None = None,
+    forcing_from: Source | None = None,
+    **options: Any,
+) -> dict[str, Any]:
     """Return a description of data as `train` would read it, or of a model file.
 
     Args:
@@ -34,7 +40,7 @@ def inspect(source: Source, *, inputs_from: Source | None = None, **options: Any
     lone = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     if isinstance(lone, str | os.PathLike) and _is_model(Path(lone).expanduser()):
         return _describe_model(Path(lone))
-    roles = read_roles(source, settings, inputs_from)
+    roles = read_roles(source, settings, inputs_from, forcing_from)
     try:
         windows = make_windows(roles, settings)
         learning = _describe_grid(windows.layout) | _describe_schema(windows.schema)
@@ -118,6 +124,7 @@ def _describe_times(everything: Sequence[Series]) -> dict[str, Any]:
 def _describe_grid(layout: Layout) -> dict[str, Any]:
     return {
         "grid": {axis.name: axis.size for axis in layout.axes},
+        "levels": list(layout.levels) or None,
         "periodic": [axis.name for axis in layout.axes if axis.periodic],
         "symmetries": [str(symmetry) for symmetry in layout.symmetries],
         **{name: list(getattr(layout, name)) for name in CONSTRAINTS},
@@ -129,6 +136,7 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
         "inputs": list(schema.inputs.names),
         "input_grid": None if schema.same_grid else {x.name: x.size for x in schema.inputs.axes},
         "history": schema.history,
+        "cycles": list(schema.clock.cycles) if schema.clock else None,
         "roles": schema.roles,
         "static": [field.name for field in schema.static],
         "scalar_inputs": list(schema.scalars),

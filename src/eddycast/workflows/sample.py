@@ -30,6 +30,7 @@ def sample(
     model: PathLike,
     inputs: Source | None = None,
     *,
+    forcing_from: Source | None = None,
     output: PathLike | None = None,
     network: Builder | None = None,
     force: bool = False,
@@ -49,5 +50,10 @@ def sample(
     surrogate = load(model, network=network)
     with ProgressBar("sample", progress) as bar:
         return surrogate.sample(
-            inputs, output=output, force=force, on_progress=bar.update, **options
+            inputs,
+            forcing_from=forcing_from,
+            output=output,
+            force=force,
+            on_progress=bar.update,
+            **options,
         )

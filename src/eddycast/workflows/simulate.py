@@ -90,7 +90,7 @@ def _in_memory(simulation: Simulation, world: World, progress: bool) -> xr.Datas
         values.reshape(-1, *simulation.run_shape)[first : first + len(runs)] = runs
     if not world.is_leader:
         return xr.Dataset()
-    return with_fields(simulation.frame(), simulation.layout, simulation.runs, values)
+    return with_fields(simulation.frame(), simulation.layout, [*simulation.runs, "time"], values)
 
 
 def _solved(simulation: Simulation, done: int, world: World, progress: bool) -> Iterator[Solved]:

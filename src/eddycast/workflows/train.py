@@ -27,6 +27,7 @@ from eddycast.training.keywords import TrainKeywords
 from eddycast.training.log import TrainingLog, check_log
 from eddycast.training.loop import Trainer
 from eddycast.training.options import PLACEMENT, TrainOptions
+from eddycast.training.preparation import Preparation, as_anomalies
 from eddycast.training.presets import POINTS
 from eddycast.training.run_files import RunFiles
 from eddycast.training.status import Status
@@ -39,6 +40,7 @@ def train(
     data: Source,
     *,
     inputs_from: Source | None = None,
+    forcing_from: Source | None = None,
     output: PathLike | None = None,
     resume: bool = False,
     force: bool = False,
@@ -56,18 +58,18 @@ def train(
     """
     if resume and output is None:
         raise InputError("--resume needs the --output of the stopped run")
-    sources = [*paths_in(data), *paths_in(inputs_from)]
+    sources = [*paths_in(data), *paths_in(inputs_from), *paths_in(forcing_from)]
     if options.get("start_from") is not None:
         sources.append(check_input(options["start_from"]))
         options = with_settings_of(StoredModel.read(options["start_from"]), options)
     files = None if output is None else RunFiles(Path(output).expanduser(), sources, resume, force)
-    job = partial(_train, data, inputs_from, options, files)
+    job = partial(_train, data, (inputs_from, forcing_from), options, files)
     return launch(TrainOptions.parse(options), job, progress=progress)
 
 
 def _train(
     data: Source,
-    inputs_from: Source | None,
+    others: tuple[Source | None, Source | None],
     options: dict[str, Any],
     files: RunFiles | None,
     world: World,
@@ -78,12 +80,16 @@ def _train(
         carried = None if isinstance(earlier, Finished) and files and files.force else earlier
         settings = carried.options_with(options) if carried else TrainOptions.parse(options)
         scratch = settings.scratch or (files and str(nearest_folder(files.model)))
-        windows = load_windows(data, settings.model_copy(update={"scratch": scratch}), inputs_from)
+        windows = load_windows(data, settings.model_copy(update={"scratch": scratch}), *others)
         if windows.schema.kind == "points" and not carried:
             settings = TrainOptions.parse(merged(POINTS, options))
         world.require_same(settings.model_dump(exclude=PLACEMENT), windows.fingerprint, bool(files))
+        prepared = world.broadcast(partial(Preparation.of, windows, settings))
+        windows = prepared.windows(windows)
         if isinstance(earlier, Finished):
-            settings = with_fitted_network(settings, windows, world)
+            settings = with_fitted_network(
+                settings, as_anomalies(windows, prepared.anomalies), world
+            )
             if not (difference := earlier.difference(settings, windows)):
                 return world.broadcast(partial(earlier.model, settings))
             if carried:
@@ -91,7 +97,7 @@ def _train(
                     f"{earlier.path} is from a run that had {difference}; "
                     "choose another output, or pass --force to replace it"
                 )
-        trainer = Trainer(windows, settings, world)
+        trainer = Trainer(windows, settings, world, prepared)
         if isinstance(earlier, Checkpoint):
             earlier.restore(trainer)
         path = settings.log or (files and f"{files.model}.log.csv")
