@@ -14,6 +14,9 @@ from eddycast.ops.noise import Randomness, normal
 
 # Below this energy, in scaled units, a shell counts as empty.
 LEAST_ENERGY = 1e-9
+# Modes bring the spectrum with them, so that only noise above this need be kept out. The logarithms
+# of a smooth field's empty shells would drown all else.
+LEAST_BESIDE_MODES = 1e-3
 # At this error of the mean, in scaled units, its square has the gradient of its root.
 USUAL_ERROR = 0.25
 # A critic would rather see too little energy, so beside one the spectrum counts this much more.
@@ -96,7 +99,8 @@ class OneStep(Method):
                 # A change with the right spectrum can still drain a rollout's smallest scales.
                 spectra = spectra[0], *band_energies((fields + condition.carried).flatten(0, 1))
             weight = self.spectral_weight * (AGAINST_CRITIC if condition.critic else 1)
+            least = LEAST_ENERGY if condition.modes is None else LEAST_BESIDE_MODES
             for energies in spectra:
-                logs = (energies + LEAST_ENERGY).log().unflatten(0, (3, -1))
+                logs = (energies + least).log().unflatten(0, (3, -1))
                 loss = loss + weight * fair_crps(logs[:2], logs[2:]).mean()
         return loss

@@ -22,7 +22,8 @@ LEAST_WINDOWS, MOST_WINDOWS, MOST_PATTERNS, WINDOWS_A_PATTERN = 8, 8192, 48, 4
 # made on the third.
 READ_VALUES, PATTERN_VALUES, TRIED_VALUES = 2**27, 2**23, 2**22
 PATTERN_FRAMES, LEAST_CELLS, MOST_CELLS = 256, 16, 256
-FOLDS = 5
+FOLDS, DOUBT = 5, 4.0
+# The last frame but one counts this much among the patterns, and earlier ones as its square.
 OLDER = 0.5
 # Each is a share of the leading pattern's variance. The first leaves the patterns out.
 RIDGES = (math.inf, 3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-7)
@@ -87,6 +88,11 @@ class Regression:
             windows, picks, mean, std, offset, patterns, torch.cat(projections), torch.cat(columns)
         )
 
+    @property
+    def doubt(self) -> float:
+        """Cross-validation knows an error only to this share, if the record has few steps."""
+        return DOUBT * max(1, self.windows.schema.lead.steps) / len(self.windows)
+
     def best(self, history: int, ridges: Sequence[float] = RIDGES) -> tuple[float, float]:
         """Return the strongest ridge that does well, and the share of variance it leaves."""
         features, columns = self._features(history), self.columns[:, : 1 + history]
@@ -96,7 +102,7 @@ class Regression:
             for index, (carry, weights) in enumerate((total - part).solved(self._ridges(ridges))):
                 errors[index] += _squared_errors(features[rows], columns[rows], carry, weights)
         shares = _share_left(errors, columns)
-        index = int((shares <= (1 + RIDGE_GAIN) * shares.min()).int().argmax())
+        index = int((shares <= (1 + RIDGE_GAIN + self.doubt) * shares.min()).int().argmax())
         return ridges[index], float(shares[index])
 
     def fitted(self, ridge: float | None = None) -> LinearForecast:
@@ -152,7 +158,9 @@ def chosen_history(
     regression = Regression.of(windows)
     left = [regression.best(x)[1] / (1 + WHOLE_DAY_WORTH * (x == whole_day > 1)) for x in lengths]
     return next(
-        x for x in zip(lengths, left, strict=True) if x[1] <= (1 + HISTORY_GAIN) * min(left)
+        x
+        for x in zip(lengths, left, strict=True)
+        if x[1] <= (1 + HISTORY_GAIN + regression.doubt) * min(left)
     )
 
 

@@ -45,6 +45,8 @@ LOSS_INTERVAL = 10
 BLOWN_UP, PATIENCE = 4.0, 50
 # The validation loss does not see what a critic teaches, and rises a little as members learn it.
 CRITIC_TOLERANCE = 1.08
+# A record's held-out score is known only to this share, over its number of steps.
+RECORD_DOUBT = 0.5
 
 
 class Trainer:
@@ -86,6 +88,9 @@ class Trainer:
         self.model.critic = critic = new_critic(self.model, self.training, options)
         self.status.tolerance = CRITIC_TOLERANCE if critic else 1.0
         self.status.has_modes = has_modes = self.model.scaling.modes is not None
+        if has_modes:
+            steps = len(self.validation) / max(1, self.windows.schema.lead.steps)
+            self.status.tolerance = 1 + RECORD_DOUBT / max(1, steps)
         self.rollouts = validation_rollouts(self.validation, options, has_modes)
         """They judge the weights and their stability, unless the data allows only single steps."""
         self._parallel = world.parallel(self.model, options.network.name == "custom")

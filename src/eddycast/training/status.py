@@ -12,8 +12,8 @@ from eddycast.training.budget import Budget
 # A few rollouts give a noisy score, so earlier weights are kept only if better by this factor.
 TOLERANCE = 1.03
 # With modes, a model is a good forecast from its first step on, and soon learns a short record by
-# heart. So it takes this share of the rates, and its many rollouts are trusted to this factor.
-RECORD_RATE, RECORD_TOLERANCE = 0.25, 1.002
+# heart. So it takes this share of the rates.
+RECORD_RATE = 0.25
 # It has overfitted at this many times its best number of steps, and no sooner than the second.
 PATIENCE, LEAST_STEPS = 4, 1000
 
@@ -34,7 +34,10 @@ class Status:
     is_stabilized: bool = False
     """It says whether held-out rollouts have chosen the `carry` and the `pushforward`."""
     tolerance: float = 1.0
-    """Earlier weights are kept only if their validation loss is lower by this factor."""
+    """Earlier weights are kept only if their validation loss is lower by this factor.
+
+    In a model that `has_modes`, it is the later ones that must be so much better.
+    """
     has_modes: bool = False
 
     @classmethod
@@ -51,9 +54,13 @@ class Status:
     @property
     def best(self) -> int | None:
         """It is the step whose held-out rollouts were best so far, or else its validation loss."""
+        if self.rollout_scores and self.has_modes:
+            best = self.rollout_scores[0]
+            for entry in self.rollout_scores:
+                best = entry if self.tolerance * entry[1] < best[1] else best
+            return best[0]
         if self.rollout_scores:
-            tolerance = RECORD_TOLERANCE if self.has_modes else TOLERANCE
-            limit = tolerance * min(score for _, score in self.rollout_scores)
+            limit = TOLERANCE * min(score for _, score in self.rollout_scores)
             return max(step for step, score in self.rollout_scores if score <= limit)
         least = min((loss for _, loss in self.validation_losses), default=0.0)
         limit = least + (self.tolerance - 1) * abs(least)
