@@ -5,7 +5,6 @@ The first argument names a section, and the second its data:
     wake FOLDER      runs of a wake in train/, and one at another Reynolds number in held-out/
     openfoam CASE    a finished OpenFOAM case of a wake
     chaos PYTHON     APEBench's Kuramoto-Sivashinsky in 2D, as in apebench_rows.py
-    ostia FILE       ostia_monthly.nc, from SciTools/iris-sample-data
 """
 
 import argparse
@@ -115,26 +114,11 @@ def chaos(python, seeds):
 KEYS = ("spectrum_error", "distribution_error")
 
 
-def ostia(path, seeds):
-    truth = xr.load_dataset(path).surface_temperature.values[42:]
-
-    def run(seed):
-        model = trained(f"ostia-{seed}", path, frames=":42", seed=seed)
-
-        def measure():
-            drawn = model.sample(path, start="41:53", members=16).surface_temperature
-            return [spread_and_error(drawn.isel(time=0).transpose("member", ...), truth)]
-
-        return with_and_without(model, measure)
-
-    print_spread([remembered(f"ostia-{s}", lambda s=s: run(s)) for s in seeds], [1])
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("section", choices=["wake", "openfoam", "chaos", "ostia"])
+    parser.add_argument("section", choices=["wake", "openfoam", "chaos"])
     parser.add_argument("data")
     parser.add_argument("--seeds", type=int, default=3)
     asked = parser.parse_args()

@@ -5,6 +5,7 @@ settings. Scores are not weighted by area, and are means over the seeds.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,10 +37,15 @@ RECORDS = {
 }
 
 
-def measured(folder, name, seed):
+def key_of(name, seed, steps):
+    return f"record-{name}-{seed}-{steps or 'default'}"
+
+
+def measured(folder, name, seed, steps):
     record = RECORDS[name]
     path, options = folder / record.file, {"frames": f":{record.learned}", "lead": record.lead}
-    model = trained(f"record-{name}-{seed}", path, seed=seed, **options)
+    key = key_of(name, seed, steps)
+    model = trained(key, path, seed=seed, steps=steps, **options)
     drawn = model.sample(
         path, start=record.starts, rollout=max(record.steps), members=MEMBERS, seed=seed
     )
@@ -55,15 +61,15 @@ def measured(folder, name, seed):
             | {"dry": [float(np.mean(x[~np.isnan(x)] == 0)) for x in sides]}
             | {"tail": [record.unit * float(np.nanpercentile(x, 99.9)) for x in sides]}
         )
-    seconds = float((FOLDER / f"record-{name}-{seed}-seconds.json").read_text())
+    seconds = float((FOLDER / f"{key}-seconds.json").read_text())
     return {"rows": rows, "history": model.model.schema.history, "seconds": seconds}
 
 
-def main(folder, names, seeds):
+def main(folder, names, seeds, steps):
     table, rain = [], []
     for name in names:
         runs = [
-            remembered(f"record-{name}-{seed}", lambda x=name, y=seed: measured(folder, x, y))
+            remembered(key_of(name, seed, steps), partial(measured, folder, name, seed, steps))
             for seed in seeds
         ]
         seconds = np.mean([run["seconds"] for run in runs])
@@ -86,5 +92,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--names", nargs="+", choices=RECORDS, default=list(RECORDS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--steps", type=int, help="with 1, the regressions forecast alone")
     print(machine())
     main(**vars(parser.parse_args()))

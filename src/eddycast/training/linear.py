@@ -22,7 +22,7 @@ LEAST_WINDOWS, MOST_WINDOWS, MOST_PATTERNS, WINDOWS_A_PATTERN = 8, 8192, 48, 4
 # made on the third.
 READ_VALUES, PATTERN_VALUES, TRIED_VALUES = 2**27, 2**23, 2**22
 PATTERN_FRAMES, LEAST_CELLS, MOST_CELLS = 256, 16, 256
-FOLDS, DOUBT = 5, 4.0
+FOLDS, DOUBT = 5, 12
 # The last frame but one counts this much among the patterns, and earlier ones as its square.
 OLDER = 0.5
 # Each is a share of the leading pattern's variance. The first leaves the patterns out.
@@ -91,7 +91,7 @@ class Regression:
     @property
     def doubt(self) -> float:
         """Cross-validation knows an error only to this share, if the record has few steps."""
-        return DOUBT * max(1, self.windows.schema.lead.steps) / len(self.windows)
+        return (DOUBT * max(1, self.windows.schema.lead.steps) / len(self.windows)) ** 2
 
     def best(self, history: int, ridges: Sequence[float] = RIDGES) -> tuple[float, float]:
         """Return the strongest ridge that does well, and the share of variance it leaves."""

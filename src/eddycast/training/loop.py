@@ -46,7 +46,7 @@ BLOWN_UP, PATIENCE = 4.0, 50
 # The validation loss does not see what a critic teaches, and rises a little as members learn it.
 CRITIC_TOLERANCE = 1.08
 # A record's held-out score is known only to this share, over its number of steps.
-RECORD_DOUBT = 0.5
+RECORD_DOUBT = 1.3
 
 
 class Trainer:

@@ -14,6 +14,8 @@ from eddycast.transforms.base import Chain
 from eddycast.transforms.normalization import Normalization
 from eddycast.transforms.scaling import Scaling
 
+BY_CELL = "patterns", "responses", "offset", "positions", "mean", "coefficients", "modes", "centres"
+
 
 def refined_scaling(base: Scaling, old: Layout, new: Layout, mask: Tensor | None) -> Scaling:
     """Interpolate all that belongs to single cells, apart from those outside the old `mask`.
@@ -31,20 +33,7 @@ def refined_scaling(base: Scaling, old: Layout, new: Layout, mask: Tensor | None
 
     for module in scaling.modules():
         is_spatial = isinstance(module, Normalization) and module.scale.ndim > 1
-        names = (
-            ("mean", "scale")
-            if is_spatial
-            else (
-                "patterns",
-                "responses",
-                "offset",
-                "positions",
-                "mean",
-                "coefficients",
-                "modes",
-                "centres",
-            )
-        )
+        names = ("mean", "scale") if is_spatial else BY_CELL
         for name, values in list(module.named_buffers(recurse=False)):
             is_flat = name == "patterns" and values.ndim == 2
             values = values.unflatten(1, (-1, *old.shape)) if is_flat else values
