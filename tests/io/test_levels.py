@@ -133,3 +133,18 @@ def test_the_output_stays_georeferenced(suffix, start, tmp_path):
     assert drawn.lead_time.attrs == {"standard_name": "forecast_period", "units": "hours"}
     assert drawn.lead_time.values.tolist() == [6, 12]
     assert [row["lead_time"] for row in ec.evaluate(output, data)["by_lead"]] == [6, 12]
+
+
+def test_a_height_that_differs_between_variables_labels_none():
+    heights = {"tas": 2.0, "uas": 10.0}
+    parts = [record(red_noise(12, 4, 6), x).assign_coords(height=z) for x, z in heights.items()]
+    assert "height" not in untrained(parts).sample(parts, start=3, members=1).coords
+
+
+def test_a_missing_level_is_named_and_an_event_holds_at_each():
+    data = atmosphere(12)
+    model = untrained(data)
+    with pytest.raises(ec.InputError, match="its q lacks plev 500"):
+        model.sample(data.assign_coords(plev=[50, 700, 1000]), start=0)
+    events = ec.evaluate(model.sample(data, start=3), data, events="q>1e-3", details=False)
+    assert [x["base_rate"] for x in events["events"]] == pytest.approx([0, 0, 1])

@@ -138,3 +138,10 @@ def test_runs_keep_their_own_bodies_beside_a_stray_hole():
     data["u"][2, 3, 1, 5] = np.nan
     drawn = untrained(data).sample(data, members=2).u
     np.testing.assert_array_equal(np.isnan(drawn[:, 0, 0]), np.isnan(data.u[:, 0]))
+
+
+def test_accumulated_rain_never_falls():
+    data = record(red_noise(40, 4, 6).clip(0).cumsum(0), "RAINNC")
+    drawn = untrained(data).sample(data, start=30, rollout=6, members=4).RAINNC
+    assert drawn.diff("time").min() == 0
+    assert untrained(record(red_noise(40, 4, 6).clip(0))).model.rising is None

@@ -24,7 +24,7 @@ from eddycast.io.options import DataOptions
 from eddycast.io.output_names import check_names
 from eddycast.io.parameters import choose_parameters
 from eddycast.io.reader import Source
-from eddycast.io.series import Series
+from eddycast.io.series import Series, shared_coordinates
 
 # A first harmonic bridges the rest of a cycle of which a record spans this share.
 SPANNED = 0.75
@@ -120,7 +120,7 @@ def make_windows(roles: Roles, options: DataOptions, stored: bool = False) -> Tr
         forcing_digests=forced.digests if forced else np.empty(0, int),
         forcing_extremes=forced.extremes if forced else None,
         timetable=Timetable(forcing_frames, dates),
-        coordinates=roles.outputs[0].coords,
+        coordinates=shared_coordinates(roles.outputs),
         mask=mask,
         input_mask=input_mask,
     )

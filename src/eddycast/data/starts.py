@@ -1,6 +1,5 @@
 """The states that an ensemble is drawn from, and the labels of what is predicted."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from eddycast.core.errors import InputError, about, unknown, warn
-from eddycast.core.options import listed
 from eddycast.core.schema import Lead, Schema
 from eddycast.data.forcing import forcing_for
 from eddycast.data.frames import FileFrames, run_numbers, static_frames
@@ -18,15 +16,11 @@ from eddycast.data.windows import Stores, Timetable, Windows
 from eddycast.io.axes import Dimensions
 from eddycast.io.concat import Shard
 from eddycast.io.options import DataOptions, pick_frames
-from eddycast.io.output_names import ENSEMBLE_LABELS
 from eddycast.io.parameters import parameter_values
 from eddycast.io.reader import Source, read_all
-from eddycast.io.runs import Run, file_names, runs_of, series_of
+from eddycast.io.runs import Run, runs_of
 from eddycast.io.series import Series
-from eddycast.io.sketch import COORDINATE, as_coordinate, sketch
 from eddycast.io.timeline import Timeline
-from eddycast.io.variables import stored_variables
-from eddycast.io.writer import template_of
 
 
 @dataclass(frozen=True)
@@ -72,75 +66,6 @@ class Starts:
     def states(self, start: int, members: np.ndarray) -> np.ndarray:
         """Return `(member, frame, input, *space)`, on the inputs' own grid."""
         return self.windows.history(self.picks(start, members))
-
-    def frame(self, members: int, known: Mapping[str, xr.Variable]) -> xr.Dataset:
-        """Return the coordinates and attributes of an ensemble with so many members.
-
-        The `known` coordinates are those of the training data.
-        """
-        times, values = self.times, self.times.values
-        coords = {"start_time": times.at(values[:, 0]).variable(("case",))} | self._origins()
-        if (values == values[0]).all():
-            coords["time"] = times.at(values[0, 1:]).variable(("time",))
-        else:
-            coords["valid_time"] = times.at(values[:, 1:]).variable(("case", "time"))
-        if times.has_dates:
-            coords["start_time"].attrs = {"standard_name": "forecast_reference_time"}
-            coords["valid_time" if "valid_time" in coords else "time"].attrs["standard_name"] = (
-                "time"
-            )
-            coords["lead_time"] = self._lead_time()
-        for name, own in zip(self.schema.parameters, self.windows.parameters.T, strict=True):
-            table = own[self.picks(np.arange(len(self))[:, None], np.arange(members))]
-            variable = xr.Variable(("case", "member"), table)
-            coords[name] = variable if np.ptp(table, axis=1).any() else variable[:, 0]
-        # What the training data declares of itself is no promise about these members.
-        frame = template_of(self.schema.outputs).drop_attrs(deep=False)
-        return frame.assign_coords(self._places(known) | coords).assign_attrs(
-            {f"read_{key}": ",".join(map(str, listed(x))) for key, x in self.schema.reading if x},
-            time_tolerance=self.tolerance,
-            lead_steps=self.schema.lead.steps,
-        )
-
-    def _lead_time(self) -> xr.Variable:
-        hours = (self.times.values[:, 1:] - self.times.values[:, :1]) * self.times.unit / 3600
-        attrs = {"standard_name": "forecast_period", "units": "hours"}
-        variable = xr.Variable(("case", "time"), hours, attrs)
-        return variable[0] if np.allclose(hours, hours[0], rtol=1e-9, atol=0) else variable
-
-    def _places(self, known: Mapping[str, xr.Variable]) -> dict[str, xr.Variable]:
-        """The inputs' own coordinates come first, as far as they describe the outputs too."""
-        schema, outputs, found = self.schema, self.schema.outputs, dict(known)
-        sizes = {axis.name: axis.size for axis in (*outputs.axes, *outputs.own_axes)}
-        if schema.same_grid and schema.inputs.dims == outputs.dims:
-            is_forecast = bool(schema.lead.steps) and None not in schema.sources
-            others = [series.dataset.variables for series in series_of(self.runs)[1:]]
-            found = {
-                k: x
-                for k, x in found.items()
-                if x.ndim or not is_forecast or "grid_mapping_name" in x.attrs
-            }
-            for name, x in self.series.coords.items():
-                fits = x.sizes.items() <= sizes.items() and not set(x.dims) & set(outputs.levels)
-                is_shared = is_forecast and all(name in y and x.equals(y[name]) for y in others)
-                if fits and (x.ndim or is_shared):
-                    found[name] = x
-        taken = {*ENSEMBLE_LABELS, *stored_variables(outputs)}
-        return {name: x for name, x in found.items() if name not in taken}
-
-    def _origins(self) -> dict[str, xr.Variable]:
-        """Where each case came from, so that it can be scored against the right run."""
-        names = np.array(file_names(self.runs))
-        found = {
-            "source_file": xr.Variable("case", names[self.cases]),
-            "source_case": xr.Variable("case", self.cases),
-        }
-        # At lead 0 the inputs are other data than the reference.
-        if self.schema.lead.steps:
-            starts = zip(self.cases, self.frames, strict=True)
-            sketches = [sketch(self.runs[run].state(frame)) for run, frame in starts]
-            found[COORDINATE] = as_coordinate(sketches, self.series.layout)
-        return found
 
 
 def no_starts(schema: Schema, options: StartOptions) -> Starts:

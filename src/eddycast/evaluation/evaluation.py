@@ -145,7 +145,7 @@ class Evaluation:
     def _scores(self) -> dict[str, Any]:
         ensemble, settings, scorer = self.ensemble, self.settings, self._scorer
         quantities = users_quantities(settings.quantities, self.layout)
-        events = [Event.parse(text, self.layout) for text in settings.events]
+        events = [x for text in settings.events for x in Event.parse(text, self.layout)]
         long_time = self.long_time.scores if settings.details else None
         matches, leads = self.matches, self._leads
         with about(ensemble.name):

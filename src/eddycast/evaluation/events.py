@@ -29,12 +29,14 @@ class Event:
     limit: float
 
     @classmethod
-    def parse(cls, text: str, layout: Layout) -> Self:
+    def parse(cls, text: str, layout: Layout) -> list[Self]:
+        """A variable on levels has an event at each."""
         bad = InputError(f"bad --event {text!r:.80}; write it as 'pr>1' or 't2m<273.15'")
         if not (found := FORM.fullmatch(text.strip())):
             raise bad
-        channel = look_up({name: i for i, name in enumerate(layout.names)}, found[1], "field")
-        return cls(found[1], channel, found[2], finite_number(found[3], bad))
+        channels, limit = {x: i for i, x in enumerate(layout.names)}, finite_number(found[3], bad)
+        names = layout.fields_of([found[1]])
+        return [cls(x, look_up(channels, x, "field"), found[2], limit) for x in names]
 
     def happens(self, members: Members) -> np.ndarray:
         compare = COMPARISONS[self.sign]

@@ -21,6 +21,7 @@ from eddycast.core.locks import claiming
 from eddycast.core.notes import noting_warnings
 from eddycast.core.options import name_in
 from eddycast.core.rounding import rounding_of
+from eddycast.data.ensemble_frame import ensemble_frame
 from eddycast.data.starts import Starts, choose_starts, no_starts
 from eddycast.distributed.world import World
 from eddycast.inference.checks import check_starts
@@ -88,7 +89,7 @@ class Sampling:
             trained, extremes = checked
             watch = Watch.of(schema, self.seen, extremes, rounding_of(starts.series.dtype))
             parts = _watched(parts, watch, shape, attrs)
-            frame = starts.frame(members, self.seen.coordinates).assign_coords(
+            frame = ensemble_frame(starts, members, self.seen.coordinates).assign_coords(
                 trained_on=("case", trained)
             )
             ensemble = _ensemble(starts, frame, shape, parts, path, attrs)

@@ -15,7 +15,15 @@ import xarray as xr
 from eddycast.core.errors import InputError, about
 from eddycast.core.units import same_units
 from eddycast.io import axes
-from eddycast.io.axes import CASE_NAMES, MEMBER_NAMES, RUN_NAMES, is_dated, is_time, named
+from eddycast.io.axes import (
+    CASE_NAMES,
+    MEMBER_NAMES,
+    RUN_NAMES,
+    is_dated,
+    is_time,
+    named,
+    space_rank,
+)
 from eddycast.io.formats.lazy import joined
 from eddycast.io.parameters import is_label
 from eddycast.io.timeline import Timeline
@@ -334,4 +342,10 @@ def merge_variables(shards: Sequence[Shard], check_names: bool) -> Shard:
         new = [name for name in own.variables if name not in dataset.variables]
         dataset = dataset.assign({name: own.variables[name] for name in new})
         dataset = dataset.set_coords([name for name in new if name in own.coords])
+    # CMIP's `height` is 2 for one variable and 10 for another, and a dataset can hold only one.
+    scalars = [(k, x) for shard in shards for k, x in shard.dataset.coords.variables.items()]
+    unlike = {k for k, x in scalars if not x.ndim and not x.equals(dataset.variables.get(k, x))}
+    dataset = dataset.drop_vars(
+        [x for x in unlike if space_rank(dataset, str(x)) == 0 or "positive" in dataset[x].attrs]
+    )
     return Shard(f"{first.name} and {len(shards) - 1} more", dataset)

@@ -61,6 +61,15 @@ def expanded(dataset: xr.Dataset, names: Sequence[str]) -> list[str]:
     return [x for name in names for x in [k for k, y in origins if y.name == name] or [name]]
 
 
+def require_levels(dataset: xr.Dataset, like: Layout) -> None:
+    for field in (x for x in like.fields if x.name not in dataset.variables):
+        if field.origin and field.origin.level is not None:
+            name, dim = field.origin.name, field.origin.dims[0]
+            if name in dataset.variables or expanded(dataset, [name]) != [name]:
+                level = field.name.rpartition("_")[2]
+                raise InputError(f"its {name} lacks {dim} {level}; give data on the same levels")
+
+
 def origins_in(dataset: xr.Dataset) -> dict[str, Origin]:
     return metadata_of(dataset, "origins") or {}
 

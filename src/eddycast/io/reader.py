@@ -22,7 +22,7 @@ from eddycast.io.formats import images, open_path, split_group
 from eddycast.io.formats.arrays import NAMELESS, from_arrays
 from eddycast.io.formats.headers import require_sane_shape
 from eddycast.io.grid import aligned, ordered_like, read_layout
-from eddycast.io.levels import expanded, on_one_grid
+from eddycast.io.levels import expanded, on_one_grid, require_levels
 from eddycast.io.metadata import metadata_of, with_skipped
 from eddycast.io.options import DataOptions, pick_frames
 from eddycast.io.paths import expand
@@ -130,6 +130,8 @@ def to_series(
             axes = (x for x in (*like.axes, *like.own_axes) if x.name not in like.levels)
             dataset = aligned(dataset, axes, crop)
         dataset = on_one_grid(dataset, wanted, options.levels, like)
+        if like:
+            require_levels(dataset, like)
         fields = choose_fields(dataset, wanted and expanded(dataset, wanted))
         first = widest(dataset, fields)
         if 0 in dataset[first].shape:

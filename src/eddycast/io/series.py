@@ -108,6 +108,16 @@ class Series:
             yield self.read(*block).reshape(-1, *self.frame_shape)
 
 
+def shared_coordinates(everything: Sequence[Series]) -> dict[str, xr.Variable]:
+    """Return the first's `coords`, less any scalar that another Series has otherwise."""
+    others = [series.dataset.variables for series in everything[1:]]
+    return {
+        name: x
+        for name, x in everything[0].coords.items()
+        if x.ndim or all(name in other and x.equals(other[name]) for other in others)
+    }
+
+
 def block_slices(counts: Sequence[int], frame_bytes: int) -> Iterator[tuple[slice, ...]]:
     """Cover these counts of frames in order, with blocks of at most `BLOCK_BYTES` or one frame."""
     room, spans = BLOCK_BYTES // frame_bytes, []

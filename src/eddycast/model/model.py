@@ -29,7 +29,7 @@ from eddycast.ops.device import full_float32, use_channels_last
 from eddycast.ops.noise import Randomness, normal, whole_batch
 from eddycast.transforms.anomalies import Encoding
 from eddycast.transforms.base import Chain, Transform, divided, pick
-from eddycast.transforms.bounds import Bounds, StillCells
+from eddycast.transforms.bounds import Accumulations, Bounds, StillCells
 from eddycast.transforms.climatology import waves
 from eddycast.transforms.constraints import Balances, DivergenceFree, Mask, PixelRange
 from eddycast.transforms.integrals import Integrals
@@ -95,7 +95,8 @@ class Model(nn.Module):
         self.register_buffer("areas", areas)
         self.bounds: Bounds | None = None
         self.still: StillCells | None = None
-        """These two are found in the training data."""
+        self.rising: Accumulations | None = None
+        """These three are found in the training data."""
         balanced = layout.conserved or layout.positive or layout.gas
         self.constraints = Chain(
             balances=Balances(schema, self._weights) if balanced else None,
@@ -295,7 +296,7 @@ class Model(nn.Module):
         return anomalies.decode(state)
 
     def _constrained(self, state: Compensated, batch: Batch, laws: Transform | None) -> Compensated:
-        parts: list[Transform | None] = [laws, self.bounds, self.still, self.mask]
+        parts: list[Transform | None] = [laws, self.bounds, self.rising, self.still, self.mask]
         for part in parts:
             state = state if part is None else part.decode(state, batch)
         return state

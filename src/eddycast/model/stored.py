@@ -16,7 +16,7 @@ from eddycast.model.model import Model
 from eddycast.model.options import ModelOptions
 from eddycast.model.statistics import TrainingStatistics
 from eddycast.networks.custom import Builder
-from eddycast.transforms.bounds import Bounds, StillCells
+from eddycast.transforms.bounds import Accumulations, Bounds, StillCells
 from eddycast.transforms.integrals import Integrals
 from eddycast.transforms.scaling import Scaling
 
@@ -73,6 +73,7 @@ class StoredModel:
         areas = torch.empty(shape[1:]) if "areas" in self.tensors else None
         model = Model(options, self.schema, Scaling.blank(self.schema, self.tensors), mask, areas)
         model.bounds = Bounds.blank(self.schema, self.tensors, "bounds.")
+        model.rising = Accumulations.blank(self.schema, self.tensors, "rising.")
         model.still = StillCells.blank(self.schema, self.tensors, "still.")
         model.dispersion = self.dispersion
         if "integrals.pulls" in self.tensors:

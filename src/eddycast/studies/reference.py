@@ -12,6 +12,7 @@ import xarray as xr
 
 from eddycast.core.errors import InputError, InputWarning
 from eddycast.core.limits import require_memory
+from eddycast.data.ensemble_frame import ensemble_frame
 from eddycast.data.frames import frame_digests
 from eddycast.data.options import StartOptions
 from eddycast.data.starts import Starts, choose_starts
@@ -65,7 +66,7 @@ class Reference:
         # Floors and climatology need only the times and member count of an ensemble.
         zeros = np.broadcast_to(np.float32(0), shape)
         blank = with_fields(
-            starts.frame(self._members, pairs.coordinates),
+            ensemble_frame(starts, self._members, pairs.coordinates),
             schema.outputs,
             ("case", "member", "time"),
             zeros,

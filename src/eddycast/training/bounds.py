@@ -12,7 +12,7 @@ from eddycast.core.layout import Layout, Variable
 from eddycast.data.windows import TrainingWindows
 from eddycast.ops.compensated import stacked
 from eddycast.training.reading import chunks, some_of, window_size
-from eddycast.transforms.bounds import Bounds, StillCells
+from eddycast.transforms.bounds import Accumulations, Bounds, StillCells
 
 # These words are sought in a field's CF standard name, or else its long name.
 FALLING = re.compile(r"precipitation|rain|snowfall|graupel|hail|runoff")
@@ -96,7 +96,8 @@ def ranges_of(
     """Return those of the inputs and of the outputs. A field under another law has none."""
     schema, is_dated = windows.schema, windows.is_dated
     picks = some_of(len(windows), max(LEAST_WINDOWS, READ_VALUES // window_size(windows)))
-    history, targets = windows.take(picks).history[:, 0], windows.take(picks).target
+    arrays = windows.take(picks)
+    history, targets = arrays.history[:, 0], arrays.target
     targets = targets if still is None else np.where(still.cells.numpy(), np.nan, targets)
     lawful = _lawful(schema.outputs) | set(schema.outputs.conserved)
 
@@ -129,6 +130,22 @@ def bounds_of(windows: TrainingWindows, ranges: list[Range]) -> Bounds | None:
     )
 
 
+def accumulations(windows: TrainingWindows) -> Accumulations | None:
+    """Find the fields of dated data that count up from about zero, as WRF's rain does."""
+    schema, (least, most) = windows.schema, windows.output_extremes
+    if not (windows.is_dated and schema.is_autoregressive and len(windows) >= LEAST_WINDOWS):
+        return None
+    sources = [source or 0 for source in schema.sources]
+    rises = np.array([x is not None for x in schema.sources]) & (least >= 0) & (least < NEAR * most)
+    for _, arrays in chunks(windows, np.arange(len(windows))):
+        if not rises.any():
+            return None
+        falls = arrays.target < arrays.history[:, 0][:, sources]
+        rises &= ~falls.reshape(*falls.shape[:2], -1).any((0, 2))
+    outputs = torch.from_numpy(rises).view(-1, *[1] * len(windows.layout.axes))
+    return Accumulations(schema, outputs=outputs) if rises.any() else None
+
+
 def still_cells(windows: TrainingWindows) -> StillCells | None:
     """Find the cells that no step changes, in fields that change elsewhere."""
     schema, layout = windows.schema, windows.layout
@@ -138,6 +155,9 @@ def still_cells(windows: TrainingWindows) -> StillCells | None:
     is_step = schema.lead.steps and schema.same_grid and None not in schema.sources
     first = np.full((len(layout.fields), *layout.shape), np.nan)
     varies, changed_at = np.zeros(first.shape, bool), np.full(first.shape, np.inf)
+    candidates = np.ones(first.shape, bool) if windows.mask is None else windows.mask.copy()
+    candidates[schema.channels(sorted(_lawful(layout)))] = False
+    candidates[np.equal(*windows.output_extremes)] = False
     for rows, arrays in chunks(windows, np.argsort(windows.frames[:, 0], kind="stable")):
         ends = arrays.target
         first = np.where(np.isnan(first), np.fmax.reduce(ends), first)
@@ -147,14 +167,12 @@ def still_cells(windows: TrainingWindows) -> StillCells | None:
         changed_at = np.fmin(
             changed_at, np.where(moves.any(0), rows.start + moves.argmax(0), np.inf)
         )
-        valid = np.True_ if windows.mask is None else windows.mask
-        if not (np.isinf(changed_at) & valid).any():
+        if not (np.isinf(changed_at) & candidates).any():
             return None
     space = tuple(range(1, first.ndim))
     active = np.isfinite(changed_at).sum(space, keepdims=True)
     late = (np.isfinite(changed_at) & (changed_at >= 0.75 * len(windows))).sum(space, keepdims=True)
-    cells = np.isinf(changed_at) & ~np.isnan(first) & (late < ADVANCING * active)
-    cells[schema.channels(sorted(_lawful(layout)))] = False
+    cells = candidates & np.isinf(changed_at) & ~np.isnan(first) & (late < ADVANCING * active)
     if not cells.any():
         return None
     values = stacked(torch.from_numpy(np.where(cells, first, 0.0)))

@@ -134,7 +134,8 @@ def _built(
         require_memory(COPIES_OF_WEIGHTS * size, "this network", "lower its widths")
     with seeded_torch(keyed_rng(options.seed, Stream.WEIGHTS), torch.device("cpu")):
         model = Model(options, schema, scaling, mask, areas)
-    model.bounds, model.still = copy.deepcopy((prepared.bounds, prepared.still))
+    found = prepared.bounds, prepared.still, prepared.rising
+    model.bounds, model.still, model.rising = copy.deepcopy(found)
     if base and base.layout.shape == model.layout.shape:
         model.network, model.predictor = base.network, base.predictor
     elif base:

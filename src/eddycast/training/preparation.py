@@ -13,13 +13,13 @@ from eddycast.data.dataset import as_batch
 from eddycast.data.windows import Arrays, TrainingWindows
 from eddycast.model.stored import StoredModel
 from eddycast.ops.noise import Stream, keyed_rng
-from eddycast.training.bounds import Range, bounds_of, ranges_of, still_cells
+from eddycast.training.bounds import Range, accumulations, bounds_of, ranges_of, still_cells
 from eddycast.training.climatology import fit_climatology
 from eddycast.training.linear import chosen_history, room_for, steps_a_day
 from eddycast.training.options import TrainOptions
 from eddycast.training.reading import chunks, some_of, window_size
 from eddycast.transforms.anomalies import Anomalies
-from eddycast.transforms.bounds import Bounds, StillCells
+from eddycast.transforms.bounds import Accumulations, Bounds, StillCells
 from eddycast.transforms.climatology import Climatology, RecentMean
 from eddycast.transforms.filling import Filling
 from eddycast.transforms.pointwise import Directions, Root
@@ -38,6 +38,7 @@ class Preparation:
     anomalies: Anomalies
     bounds: Bounds | None
     still: StillCells | None
+    rising: Accumulations | None
     history: int
     clock: Clock | None
 
@@ -45,39 +46,19 @@ class Preparation:
     def of(cls, windows: TrainingWindows, options: TrainOptions) -> Self:
         schema = windows.schema
         if schema.is_unconditional:
-            return cls(Anomalies(), None, None, schema.history, None)
+            return cls(Anomalies(), None, None, None, schema.history, None)
         still = still_cells(windows) if options.laws else None
+        rising = accumulations(windows) if options.laws else None
         inputs, outputs = ranges_of(windows, still)
         bounds = bounds_of(windows, outputs) if options.laws else None
-        if options.start_from:
+        if options.start_from:  # the anomalies will be that model's
             base = StoredModel.read(options.start_from).schema
-            return cls(Anomalies(), bounds, still, base.history, schema.clock and base.clock)
-        training, validation = split_windows(windows, options)
+            clock = schema.clock and base.clock
+            return cls(Anomalies(), bounds, still, rising, base.history, clock)
         roots = _roots(windows, inputs, outputs) if options.laws else None
-        anomalies = Anomalies(root=roots, directions=_directions(training))
-        # A symmetry would move the cells away from their own climatology.
-        if windows.is_record and not windows.layout.symmetries:
-            anomalies = anomalies.with_part(
-                "climatology", fit_climatology(as_anomalies(training, anomalies))
-            )
+        anomalies, history = _anomalies(windows, roots, options)
         is_timed = schema.clock and (schema.clock.cycles or "climatology" in anomalies.parts)
-        filled, history = with_filling(anomalies, training, schema.has_holes), schema.history
-        lengths = [history]
-        if schema.optional_past and options.linear and windows.is_record and len(validation):
-            lengths = _lengths(windows)
-        if recent := _recent_mean(training, anomalies, lengths[-1]):
-            filled, history = filled.with_part("recent_mean", recent), lengths[-1]
-        elif len(lengths) > 1:
-            history = _history(windows, filled, lengths, options)
-        has_gaps = schema.has_holes or history > schema.least_history
-        needs_filling = has_gaps or (schema.clock and windows.is_record)
-        return cls(
-            filled if needs_filling else anomalies,
-            bounds,
-            still,
-            history,
-            schema.clock if is_timed else None,
-        )
+        return cls(anomalies, bounds, still, rising, history, schema.clock if is_timed else None)
 
     def windows(self, windows: TrainingWindows) -> TrainingWindows:
         """Return the `windows` as the model will take them."""
@@ -116,6 +97,28 @@ def with_filling(anomalies: Anomalies, windows: TrainingWindows, marks: bool) ->
     valid = moments.count > 0 if not windows.schema.has_holes else np.ones(mean.shape, bool)
     valid = torch.from_numpy(windows.input_mask if is_masked else valid)
     return anomalies.with_part("filling", Filling.around(windows.schema, mean, valid, marks))
+
+
+def _anomalies(
+    windows: TrainingWindows, roots: Root | None, options: TrainOptions
+) -> tuple[Anomalies, int]:
+    """Return them, with the number of past frames that they are for."""
+    schema, (training, validation) = windows.schema, split_windows(windows, options)
+    anomalies, history = Anomalies(root=roots, directions=_directions(training)), schema.history
+    if not (windows.is_record or schema.has_holes):
+        return anomalies, history
+    # A symmetry would move the cells away from their own climatology.
+    if windows.is_record and not windows.layout.symmetries:
+        climatology = fit_climatology(as_anomalies(training, anomalies))
+        anomalies = anomalies.with_part("climatology", climatology)
+    filled = with_filling(anomalies, training, schema.has_holes)
+    chooses = schema.optional_past and options.linear and windows.is_record and len(validation)
+    lengths = _lengths(windows) if chooses else [history]
+    if recent := _recent_mean(training, anomalies, lengths[-1]):
+        return filled.with_part("recent_mean", recent), lengths[-1]
+    history = _history(windows, filled, lengths, options) if len(lengths) > 1 else history
+    fills = schema.has_holes or windows.is_dated or history > schema.least_history
+    return filled if fills else anomalies, history
 
 
 def _lengths(windows: TrainingWindows) -> list[int]:

@@ -34,6 +34,7 @@ def with_settings_of(base: StoredModel, given: Mapping[str, Any]) -> dict[str, A
         "static": tuple(field.name for field in schema.static),
         "parameters": schema.parameters,
         "history": None if schema.optional_past else schema.history,
+        "levels": schema.outputs.levels,
         "forcing": tuple(field.name for field in schema.forcing) or None,
         "lead": first.get("lead"),
         "max_lead": first.get("max_lead"),

@@ -28,6 +28,20 @@ class Bounds(Stored):
         return values.minimum(high).where(self.kept[1], values)
 
 
+class Accumulations(Stored):
+    """These `outputs` are totals since some beginning, and never fall below their start."""
+
+    outputs: Tensor
+
+    def __init__(self, schema: Schema, **tensors: Tensor) -> None:
+        super().__init__(schema, **tensors)
+        self._sources = schema.sources
+
+    def decode(self, x: Compensated, batch: Batch) -> Compensated:
+        start = batch.states.map(lambda part: pick(part, self._sources))
+        return x.where(~(self.outputs & ((x - start).value < 0)), start)
+
+
 class StillCells(Stored):
     """These `cells` keep their start, or else the `values` that they had in training.
 
