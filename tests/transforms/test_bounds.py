@@ -145,3 +145,10 @@ def test_accumulated_rain_never_falls():
     drawn = untrained(data).sample(data, start=30, rollout=6, members=4).RAINNC
     assert drawn.diff("time").min() == 0
     assert untrained(record(red_noise(40, 4, 6).clip(0))).model.rising is None
+
+
+def test_a_dry_day_is_not_taken_for_one_that_was_trained_on():
+    data = record(red_noise(40, 4, 6).clip(0))
+    data["t"][[5, 35]] = 0
+    drawn = untrained(data, frames=":30").sample(data, start="6,35", members=1)
+    assert drawn.trained_on.values.tolist() == [True, False]

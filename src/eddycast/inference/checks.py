@@ -47,7 +47,10 @@ def check_starts(
         low = np.fmin(low, np.fmin.reduce(flat, axis=(0, 2)))
         high = np.fmax(high, np.fmax.reduce(flat, axis=(0, 2)))
         if seen.digests is not None:
-            known[picks] = np.isin(frame_digests(history[:, 0]), seen.digests)
+            latest = flat[:: schema.least_history]
+            # One dry day is like another, and is not thereby a day that was trained on.
+            varies = (np.fmin.reduce(latest, axis=2) < np.fmax.reduce(latest, axis=2)).any(axis=1)
+            known[picks] = varies & np.isin(frame_digests(history[:, 0]), seen.digests)
     extremes = np.array([low, high])
     notes = _beyond(schema.inputs.names, low, high, seen.extremes, FIELD_MARGIN)
     low = np.append(windows.lead_times.min(axis=(0, 1)), windows.parameters.min(axis=0))

@@ -47,6 +47,9 @@ BLOWN_UP, PATIENCE = 4.0, 50
 CRITIC_TOLERANCE = 1.08
 # A record's held-out score is known only to this share, over its number of steps.
 RECORD_DOUBT = 1.3
+# With modes, a model is a good forecast from its first step on, and soon learns a short record by
+# heart. So it takes this share of the rates, unless it has forcing, which only the network learns.
+RECORD_RATE = 0.25
 
 
 class Trainer:
@@ -91,6 +94,7 @@ class Trainer:
         if has_modes:
             steps = len(self.validation) / max(1, self.windows.schema.lead.steps)
             self.status.tolerance = 1 + RECORD_DOUBT / max(1, steps)
+            self.status.rate_share = 1.0 if self.windows.schema.forcing else RECORD_RATE
         self.rollouts = validation_rollouts(self.validation, options, has_modes)
         """They judge the weights and their stability, unless the data allows only single steps."""
         self._parallel = world.parallel(self.model, options.network.name == "custom")

@@ -11,10 +11,7 @@ from eddycast.training.budget import Budget
 
 # A few rollouts give a noisy score, so earlier weights are kept only if better by this factor.
 TOLERANCE = 1.03
-# With modes, a model is a good forecast from its first step on, and soon learns a short record by
-# heart. So it takes this share of the rates.
-RECORD_RATE = 0.25
-# It has overfitted at this many times its best number of steps, and no sooner than the second.
+# A model with modes has overfitted at this many times its best step, and no sooner than the second.
 PATIENCE, LEAST_STEPS = 4, 1000
 
 
@@ -39,6 +36,8 @@ class Status:
     In a model that `has_modes`, it is the later ones that must be so much better.
     """
     has_modes: bool = False
+    rate_share: float = 1.0
+    """The run takes this share of the learning rates."""
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
@@ -71,7 +70,7 @@ class Status:
         return self.has_modes and self.step >= max(LEAST_STEPS, PATIENCE * (self.best or self.step))
 
     def rate_factor(self, step: int) -> float:
-        return self.budget.rate_factor(step) * (RECORD_RATE if self.has_modes else 1)
+        return self.budget.rate_factor(step) * self.rate_share
 
     @property
     def length(self) -> dict[str, Any]:
