@@ -85,3 +85,8 @@ def test_a_run_on_the_clock_ends_once_it_has_overfitted(monkeypatch):
     monkeypatch.setattr("eddycast.training.status.Status.best", 25)
     data = record(red_noise(30, 4, 6))
     assert ec.train(data, minutes=60, calibrate=False, **SMALL).training["steps"] == 100
+
+
+def test_a_long_history_on_a_large_grid_costs_no_modes(monkeypatch):
+    monkeypatch.setattr("eddycast.training.normalization.SAMPLE_VALUES", 200)
+    assert len(untrained(swinging()).model.scaling.modes) == 4 * 6

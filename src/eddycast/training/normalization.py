@@ -9,7 +9,7 @@ from torch import Tensor
 
 from eddycast.core.errors import InputError
 from eddycast.core.moments import Moments
-from eddycast.data.dataset import WindowDataset
+from eddycast.data.dataset import WindowDataset, as_batch
 from eddycast.data.windows import TrainingWindows
 from eddycast.networks.positions import periodic_positions
 from eddycast.ops.batch import Batch
@@ -17,6 +17,7 @@ from eddycast.ops.noise import Stream, keyed_rng
 from eddycast.training.batches import symmetry_draws
 from eddycast.training.damping import fit_damping
 from eddycast.training.linear import LEAST_WINDOWS, Regression, principal_components, room_for
+from eddycast.training.reading import chunks
 from eddycast.transforms.base import Chain, Transform, divided
 from eddycast.transforms.linear import floored_std
 from eddycast.transforms.normalization import Logarithm, Normalization, Residual
@@ -26,7 +27,7 @@ from eddycast.transforms.scaling import Scaling
 SMALL_CHANGE = 0.5
 # A linear forecast is used if it leaves less than this share of the plain one's squared error.
 LINEAR_GAIN = 0.8
-MOST_SAMPLED_WINDOWS, MOST_MODES = 1024, 128
+MOST_SAMPLED_WINDOWS, MOST_MODES, RESIDUAL_VALUES = 1024, 128, 2**23
 CHUNK_VALUES, SAMPLE_VALUES, MOMENT_VALUES = 2**20, 2**22, 2**26
 # Scalars that span more than this factor are taken on a logarithmic scale.
 WIDE_RANGE = 4.0
@@ -56,12 +57,12 @@ def fit_scaling(
     uniform = training.layout.has_shifts
     enough = room_for(training) >= LEAST_WINDOWS and len(validation)
     if linear and carries and enough and schema.state_count and not uniform:
-        batch, held, varies = sample_of(training), sample_of(validation), scale > 0
+        held, varies = sample_of(validation), scale > 0
         best = Regression.of(training).fitted().only(varies)
         # On dated records it is what relaxes to the climatology, and what knows a chosen past.
         is_sure = training.is_dated or schema.history > schema.least_history
         if is_sure or _error(best, held, scale) < LINEAR_GAIN * _error(plain, held, scale, scale):
-            left = best.encode(batch.target, batch).value.double().nan_to_num(0.0) * varies
+            left = _residuals(best, training) * varies
             unit = floored_std(left, best.offset[0].double())
             # A field that does not vary keeps its plain forecast, which is exact.
             normalization = Normalization((mean * ~varies).expand_as(unit), unit)
@@ -80,13 +81,22 @@ def add_modes(scaling: Scaling, training: TrainingWindows, most: int) -> None:
 
     A short record cannot teach a network how its errors go together over the whole grid.
     """
-    batch = sample_of(training)
-    targets = scaling.targets.encode(batch.target, batch).value.double()
+    targets = _residuals(scaling.targets, training)
     flat = targets.flatten(1)
     modes = principal_components(flat, min(most, MOST_MODES))
     deviations = (flat @ modes.T).square().mean(0).sqrt()
     if len(modes):
         scaling.modes = (deviations[:, None] * modes).float().unflatten(1, targets.shape[1:])
+
+
+def _residuals(transform: Transform, windows: TrainingWindows) -> Tensor:
+    """Return what it leaves of many targets. Their histories would not fit in memory together."""
+    frame = len(windows.layout.fields) * math.prod(windows.layout.shape)
+    count = max(_sample_room(windows), min(MOST_MODES, RESIDUAL_VALUES // frame))
+    batches = (as_batch(arrays) for _, arrays in chunks(windows, windows.spread_out(count)))
+    return (
+        torch.cat([transform.encode(x.target, x).value for x in batches]).double().nan_to_num(0.0)
+    )
 
 
 def changes_little(windows: TrainingWindows) -> bool:
