@@ -111,6 +111,11 @@ class Schema(Options):
         return self.same_grid and self.lead.steps > 0 and set(self.inputs.names) <= set(self.known)
 
     @property
+    def is_step(self) -> bool:
+        """Whether every output has its own start, earlier in time and on the same grid."""
+        return self.same_grid and self.lead.steps > 0 and None not in self.sources
+
+    @property
     def known(self) -> tuple[str, ...]:
         """These variables are there after a step: the outputs, and then the forcing."""
         return *self.outputs.names, *(field.name for field in self.forcing)

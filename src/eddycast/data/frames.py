@@ -43,8 +43,13 @@ def run_numbers(everything: Sequence[Series], frames: np.ndarray) -> np.ndarray:
 
 def frames_of_forcing(everything: Sequence[Series], forcing: Sequence[Series]) -> np.ndarray:
     """Return each frame's own among those of the `forcing`, which runs may have in common."""
-    pairs = zip(everything, by_series(forcing, np.arange(frame_edges(forcing)[-1])), strict=True)
-    return np.concatenate([np.broadcast_to(own, x.counts).ravel() for x, own in pairs])
+    return _numbers_over(forcing, [series.counts for series in everything])
+
+
+def _numbers_over(parts: Sequence[Series], shapes: Sequence[tuple[int, ...]]) -> np.ndarray:
+    """Number the frames of the `parts`, and repeat each one's until they fill its shape."""
+    pairs = zip(by_series(parts, np.arange(frame_edges(parts)[-1])), shapes, strict=True)
+    return np.concatenate([np.broadcast_to(own, shape).ravel() for own, shape in pairs])
 
 
 def static_frames(everything: Sequence[Series], static: Sequence[Series]) -> np.ndarray:
@@ -54,8 +59,7 @@ def static_frames(everything: Sequence[Series], static: Sequence[Series]) -> np.
     for series, own in zip(everything, static, strict=True):
         if np.greater(own.counts, series.counts).any():
             raise InputError(f"{series.name}: a static field has more runs than the rest; pick one")
-    pairs = zip(everything, by_series(static, np.arange(frame_edges(static)[-1])), strict=True)
-    return np.concatenate([np.broadcast_to(own, (*x.counts[:2], 1)).ravel() for x, own in pairs])
+    return _numbers_over(static, [(*series.counts[:2], 1) for series in everything])
 
 
 class Frames:

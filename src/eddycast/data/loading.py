@@ -182,8 +182,8 @@ def _shared_layout(roles: Roles, options: DataOptions) -> Layout:
     first, shared = roles.outputs[0].layout, {}
     for key in ("symmetries", *CONSTRAINTS):
         bound = [*roles.outputs, *(roles.static if key == "symmetries" else ())]
-        bound += roles.forcing if key == "symmetries" and options.symmetries is None else []
-        bound += roles.inputs if key == "symmetries" and options.symmetries is None else []
+        if key == "symmetries" and options.symmetries is None:
+            bound += [*roles.forcing, *roles.inputs]
         declared = [getattr(series.layout, key) for series in bound]
         shared[key] = tuple(item for item in declared[0] if all(item in x for x in declared))
     if roles.inputs[0].layout.shape != first.shape:

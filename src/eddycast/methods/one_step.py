@@ -47,30 +47,29 @@ class OneStep(Method):
     muon_rate = 0.014
 
     def generate(self, net: Network, noise: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
-        mean, departure, modal = self._parts(net, noise, condition)
-        member = mean + departure if modal is None else mean + departure + modal
+        member, mean, _ = self._parts(net, noise, condition)
         return condition.masked(member), condition.masked(mean)
 
     def _parts(
         self, net: Network, noise: Tensor, condition: Condition
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Return the mean, the departure, and any random sum of modes, scaled by the network."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the member, its mean and its departure. The member also holds any sum of modes."""
         modes = condition.modes
         blanks = [torch.zeros_like(noise)] * (1 if modes is None else 2)
         given = torch.cat([condition.masked(noise), *blanks], 1), noise.new_zeros(noise.shape[0])
         mean, departure, *gain = net(*given, condition).chunk(1 + len(blanks), dim=1)
         if modes is None:
-            return mean, departure, None
+            return mean + departure, mean, departure
         field = (noise.flatten(1)[:, : len(modes)] @ modes.flatten(1)).view_as(mean)
         field = field if condition.persistent is None else field + condition.persistent
-        return mean, departure, gain[0].clamp(max=LARGEST_GAIN).exp() * field
+        modal = gain[0].clamp(max=LARGEST_GAIN).exp() * field
+        return mean + departure + modal, mean, departure
 
     def loss(self, net: Network, target: Tensor, condition: Condition, rng: Randomness) -> Tensor:
         rows = torch.arange(len(target), device=target.device)
         both = replace(condition.map(lambda x: torch.cat([x, x])), copies=(rows, rows.repeat(2)))
         noise = torch.cat([normal(rng, target.shape, target.device) for _ in range(2)])
-        means, departures, modal = self._parts(net, noise, both)
-        members = means + departures if modal is None else means + departures + modal
+        members, means, departures = self._parts(net, noise, both)
         if condition.known is not None:
             condition, both = (replace(x, mask=x.known) for x in (condition, both))
         truth = condition.masked(target)

@@ -8,16 +8,14 @@ from scipy.ndimage import uniform_filter
 BINS = 10
 
 
-def brier(members: np.ndarray, outcomes: np.ndarray, fair: bool = True) -> np.ndarray:
-    """Return each cell's Brier score, averaged over the outcomes. Both are `(member, ...)`.
+def brier(members: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """Return each cell's fair Brier score, averaged over the outcomes. Both are `(member, ...)`.
 
     The fair score is what endless members would get (Ferro, 2014). One member is its own forecast.
     """
     chance, frequency = members.mean(0), outcomes.mean(0)
     score = chance**2 - 2 * chance * frequency + frequency
-    return (
-        score - chance * (1 - chance) / (len(members) - 1) if fair and len(members) > 1 else score
-    )
+    return score - chance * (1 - chance) / (len(members) - 1) if len(members) > 1 else score
 
 
 def reliability(members: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> np.ndarray:

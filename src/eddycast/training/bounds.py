@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from eddycast.core.layout import Layout, Variable
 from eddycast.data.windows import TrainingWindows
 from eddycast.ops.compensated import stacked
-from eddycast.training.reading import chunks, some_of, window_size
+from eddycast.training.reading import by_channel, chunks, some_of, window_size
 from eddycast.transforms.bounds import Accumulations, Bounds, StillCells
 
 # These words are sought in a field's CF standard name, or else its long name.
@@ -119,9 +119,7 @@ def bounds_of(windows: TrainingWindows, ranges: list[Range]) -> Bounds | None:
     ends = np.array([[x.low for x in ranges], [x.high for x in ranges]], float)
     table = torch.from_numpy(ends).float().view(2, -1, *[1] * len(windows.layout.axes))
     # A solver's steps are so sure that their mean lies on the bound too. A root looks past it.
-    piled = torch.tensor([x.is_piled and windows.is_dated and not x.dry for x in ranges]).view_as(
-        table[0]
-    )
+    piled = by_channel([x.is_piled and windows.is_dated and not x.dry for x in ranges], windows)
     kept = ~table.isnan()
     return (
         Bounds(windows.schema, ends=table.nan_to_num(), kept=kept, piled=piled)
@@ -142,7 +140,7 @@ def accumulations(windows: TrainingWindows) -> Accumulations | None:
             return None
         falls = arrays.target < arrays.history[:, 0][:, sources]
         rises &= ~falls.reshape(*falls.shape[:2], -1).any((0, 2))
-    outputs = torch.from_numpy(rises).view(-1, *[1] * len(windows.layout.axes))
+    outputs = by_channel(rises.tolist(), windows)
     return Accumulations(schema, outputs=outputs) if rises.any() else None
 
 
@@ -152,7 +150,7 @@ def still_cells(windows: TrainingWindows) -> StillCells | None:
     if len(windows) < LEAST_WINDOWS:
         return None
     sources = [source or 0 for source in schema.sources]
-    is_step = schema.lead.steps and schema.same_grid and None not in schema.sources
+    is_step = schema.is_step
     first = np.full((len(layout.fields), *layout.shape), np.nan)
     varies, changed_at = np.zeros(first.shape, bool), np.full(first.shape, np.inf)
     candidates = np.ones(first.shape, bool) if windows.mask is None else windows.mask.copy()

@@ -58,10 +58,11 @@ def with_fitted_network(
 def new_critic(model: Model, windows: TrainingWindows, options: TrainOptions) -> Critic | None:
     """Return a critic on the model's device, if members must make up their own fine structure."""
     has_patches = min(windows.layout.shape, default=0) > 2
-    if not (getattr(options.method, "adversarial_weight", 0) and has_patches):
+    is_wanted = getattr(options.method, "adversarial_weight", 0) and model.scaling.modes is None
+    if not (is_wanted and has_patches):
         return None
     windows = as_anomalies(windows, copy.deepcopy(model.scaling.anomalies).cpu())
-    if model.scaling.modes is not None or is_gradual(windows):
+    if is_gradual(windows):
         return None
     with seeded_torch(keyed_rng(options.seed, Stream.WEIGHTS, 1), torch.device("cpu")):
         critic = Critic(few_of(windows).target, model.dtype)

@@ -50,14 +50,15 @@ def fit_climatology(windows: TrainingWindows, choice: Tensor | None = None) -> C
     sides = [(dates[:, -1], _targets)]
     assert windows.stores is not None
     sides += [(dates[:, 0], _starts)] * (windows.stores.inputs is not windows.stores.outputs)
-    fits, staleness, first = [], [], 0
+    fits, first = [], 0
     for own, side in sides:
         design = torch.cat([basis(own, period), own.new_ones(len(own), 1)], 1)
         moments, tried = _survey(windows, picks, side)
         channels = slice(first, first := first + tried.shape[1])
         span = float(period[1] - period[0])
         terms = _chosen(design, tried, clock.cycles, span) if choice is None else choice[channels]
-        staleness.append(_staleness(design, tried, terms))
+        if side is _targets:
+            staleness = _staleness(design, tried, terms)
         fits.append((side, design, moments, terms))
     choice = torch.cat([terms for *_, terms in fits])
     if not choice[:, :-1].any():
@@ -75,7 +76,7 @@ def fit_climatology(windows: TrainingWindows, choice: Tensor | None = None) -> C
         scales=_scales(outputs, usual, usual - before, fits[0][2].count > 0),
     )
     climatology.choice = choice
-    climatology.staleness = staleness[0]
+    climatology.staleness = staleness
     return climatology
 
 

@@ -16,6 +16,7 @@ from eddycast.ops.batch import Batch
 from eddycast.ops.noise import Stream, keyed_rng, normal
 from eddycast.training.batches import symmetry_draws
 from eddycast.training.normalization import field_moments
+from eddycast.training.reading import window_size
 from eddycast.transforms.base import divided
 from eddycast.transforms.integrals import Integrals
 from eddycast.transforms.kernel import ridge_fit
@@ -91,7 +92,7 @@ def _regress(integrals: Integrals, predictors: Tensor, ends: Tensor) -> Tensor:
 
 
 def _table(integrals: Integrals, windows: TrainingWindows) -> tuple[Tensor, Tensor]:
-    count = int(np.clip(READ_VALUES // _size(windows), LEAST_WINDOWS, MOST_WINDOWS))
+    count = int(np.clip(READ_VALUES // window_size(windows), LEAST_WINDOWS, MOST_WINDOWS))
     rows = [(integrals.predictors(x), integrals.of(x.target)) for x in _batches(windows, count)]
     predictors, ends = (torch.cat(x).double() for x in zip(*rows, strict=True))
     return predictors, ends
@@ -99,14 +100,9 @@ def _table(integrals: Integrals, windows: TrainingWindows) -> tuple[Tensor, Tens
 
 def _batches(windows: TrainingWindows, count: int) -> Iterator[Batch]:
     picks, rng = windows.spread_out(count), keyed_rng(0, Stream.LINEAR)
-    parts = min(len(picks), math.ceil(len(picks) * _size(windows) / CHUNK_VALUES))
+    parts = min(len(picks), math.ceil(len(picks) * window_size(windows) / CHUNK_VALUES))
     for part in np.array_split(picks, parts):
         yield WindowDataset(windows).batch(part, symmetry_draws(windows, len(part), rng))
-
-
-def _size(windows: TrainingWindows) -> int:
-    layout = windows.layout
-    return (len(windows.schema.given) + len(layout.fields)) * math.prod(layout.shape)
 
 
 def _rms(values: Tensor) -> Tensor:

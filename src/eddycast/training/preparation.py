@@ -17,7 +17,7 @@ from eddycast.training.bounds import Range, accumulations, bounds_of, ranges_of,
 from eddycast.training.climatology import fit_climatology
 from eddycast.training.linear import chosen_history, room_for, steps_a_day
 from eddycast.training.options import TrainOptions
-from eddycast.training.reading import chunks, some_of, window_size
+from eddycast.training.reading import by_channel, chunks, some_of, window_size
 from eddycast.transforms.anomalies import Anomalies
 from eddycast.transforms.bounds import Accumulations, Bounds, StillCells
 from eddycast.transforms.climatology import Climatology, RecentMean
@@ -47,15 +47,15 @@ class Preparation:
         schema = windows.schema
         if schema.is_unconditional:
             return cls(Anomalies(), None, None, None, schema.history, None)
-        still = still_cells(windows) if options.laws else None
-        rising = accumulations(windows) if options.laws else None
-        inputs, outputs = ranges_of(windows, still)
-        bounds = bounds_of(windows, outputs) if options.laws else None
+        still = rising = bounds = roots = None
+        if options.laws:
+            still, rising = still_cells(windows), accumulations(windows)
+            inputs, outputs = ranges_of(windows, still)
+            bounds, roots = bounds_of(windows, outputs), _roots(windows, inputs, outputs)
         if options.start_from:  # the anomalies will be that model's
             base = StoredModel.read(options.start_from).schema
             clock = schema.clock and base.clock
             return cls(Anomalies(), bounds, still, rising, base.history, clock)
-        roots = _roots(windows, inputs, outputs) if options.laws else None
         anomalies, history = _anomalies(windows, roots, options)
         is_timed = schema.clock and (schema.clock.cycles or "climatology" in anomalies.parts)
         return cls(anomalies, bounds, still, rising, history, schema.clock if is_timed else None)
@@ -151,12 +151,8 @@ def _recent_mean(windows: TrainingWindows, anomalies: Anomalies, history: int) -
     if history < LEAST_RECENT or not schema.is_autoregressive or None in schema.sources:
         return None
     stale = dict(zip(schema.sources, (history * climatology.staleness > 1).tolist(), strict=True))
-    inputs = _by_channel([stale.get(i, False) for i in range(len(schema.inputs.fields))], windows)
+    inputs = by_channel([stale.get(i, False) for i in range(len(schema.inputs.fields))], windows)
     return RecentMean(schema, inputs=inputs) if inputs.any() else None
-
-
-def _by_channel(values: list[bool] | list[float], windows: TrainingWindows) -> torch.Tensor:
-    return torch.tensor(values).view(-1, *[1] * len(windows.layout.axes))
 
 
 def _roots(windows: TrainingWindows, inputs: list[Range], outputs: list[Range]) -> Root | None:
@@ -164,7 +160,7 @@ def _roots(windows: TrainingWindows, inputs: list[Range], outputs: list[Range]) 
         return None
     given, own = (
         torch.stack(
-            [_by_channel([x.dry[i] if x.dry else 1.0 for x in side], windows) for i in range(3)]
+            [by_channel([x.dry[i] if x.dry else 1.0 for x in side], windows) for i in range(3)]
         )
         for side in (inputs, outputs)
     )
@@ -174,7 +170,7 @@ def _roots(windows: TrainingWindows, inputs: list[Range], outputs: list[Range]) 
 def _directions(windows: TrainingWindows) -> Directions | None:
     schema = windows.schema
     given, own = (
-        _by_channel([x.turn for x in side.fields], windows)
+        by_channel([x.turn for x in side.fields], windows)
         for side in (schema.inputs, schema.outputs)
     )
     if not (given.any() or own.any()):
@@ -187,7 +183,7 @@ def _directions(windows: TrainingWindows) -> Directions | None:
         / own.where(own > 0, 1.0)
     )
     centres = torch.atan2(angles.sin().nansum(0), angles.cos().nansum(0)) * own / (2 * torch.pi)
-    is_signed = _by_channel((windows.output_extremes[0] < 0).tolist(), windows)
+    is_signed = by_channel((windows.output_extremes[0] < 0).tolist(), windows)
     return Directions(
         schema, inputs=given, outputs=own, centres=centres, least=-own / 2 * is_signed
     )

@@ -33,6 +33,11 @@ def chunks(windows: TrainingWindows, picks: np.ndarray) -> Iterator[tuple[slice,
         yield rows, windows.take(picks[rows], draws[rows])
 
 
+def by_channel(values: list[bool] | list[float], windows: TrainingWindows) -> Tensor:
+    """Return one value for each field, shaped to broadcast against `(field, *space)`."""
+    return torch.tensor(values).view(-1, *[1] * len(windows.layout.axes))
+
+
 def in_float64(values: np.ndarray) -> Tensor:
     return torch.from_numpy(values).double()
 

@@ -12,14 +12,13 @@ import torch
 
 from eddycast.model.dispersion import Dispersion
 from eddycast.model.model import Model
-from eddycast.training.growth import allowance
+from eddycast.training.growth import FIRST_LEAD, allowance
 from eddycast.training.rollouts import LeadScores, Rollouts
 
 # The held-out errors count half if they come from so many independent rollouts.
 HALF_TRUST = 30
 # Members are tried with this persistent part, and fitted among these parts and factors.
 TRIED, SIZES, FACTORS = 0.7, np.linspace(0, 1.5, 61), np.geomspace(1 / 3, 3, 91)
-FIRST_LEAD = 4
 # That part is renewed slowly. Kept for ever, it would give each member a climate of its own.
 MEMORY = 0.9
 

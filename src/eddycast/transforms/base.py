@@ -31,6 +31,7 @@ class Stored(Transform):
 
     def __init__(self, schema: Schema, **tensors: Tensor) -> None:
         super().__init__()
+        self.sources = schema.sources
         for name in inspect.get_annotations(type(self)):
             self.register_buffer(name, tensors[name].contiguous())
 

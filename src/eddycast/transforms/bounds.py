@@ -33,12 +33,8 @@ class Accumulations(Stored):
 
     outputs: Tensor
 
-    def __init__(self, schema: Schema, **tensors: Tensor) -> None:
-        super().__init__(schema, **tensors)
-        self._sources = schema.sources
-
     def decode(self, x: Compensated, batch: Batch) -> Compensated:
-        start = batch.states.map(lambda part: pick(part, self._sources))
+        start = batch.states.map(lambda part: pick(part, self.sources))
         return x.where(~(self.outputs & ((x - start).value < 0)), start)
 
 
@@ -54,14 +50,14 @@ class StillCells(Stored):
 
     def __init__(self, schema: Schema, **tensors: Tensor) -> None:
         super().__init__(schema, **tensors)
-        self._sources = schema.sources if schema.lead.steps and schema.same_grid else None
+        self._has_starts = schema.is_step
 
     def of(self, batch: Batch) -> tuple[Tensor, Compensated]:
         """Return the cells that stay as they are, and their values."""
         values = Compensated(*self.values)
-        if self._sources is None or None in self._sources:
+        if not self._has_starts:
             return self.cells & self.shared, values
-        start = batch.states.map(lambda x: pick(x, self._sources or ()))
+        start = batch.states.map(lambda x: pick(x, self.sources))
         is_known = ~start.value.isnan()
         kept = self.cells & (
             is_known & ~self.shared | self.shared & ((start.value == values.value) | ~is_known)

@@ -94,18 +94,14 @@ class RecentMean(FrameTransform):
 
     inputs: Tensor
 
-    def __init__(self, schema: Schema, **tensors: Tensor) -> None:
-        super().__init__(schema, **tensors)
-        self._sources = schema.sources
-
     def history(self, batch: Batch) -> Compensated:
         return batch.history - Compensated(self._mean(batch)[:, None])
 
     def encode(self, x: Compensated, batch: Batch) -> Compensated:
-        return x - Compensated(pick(self._mean(batch), self._sources))
+        return x - Compensated(pick(self._mean(batch), self.sources))
 
     def decode(self, x: Compensated, batch: Batch) -> Compensated:
-        return x + Compensated(pick(self._mean(batch), self._sources))
+        return x + Compensated(pick(self._mean(batch), self.sources))
 
     def _mean(self, batch: Batch) -> Tensor:
         return zero_where_empty(batch.history.value).mean(1) * self.inputs

@@ -61,7 +61,7 @@ class Directions(FrameTransform):
     def __init__(self, schema: Schema, **tensors: Tensor) -> None:
         super().__init__(schema, **tensors)
         self._given = [i for i, field in enumerate(schema.inputs.fields) if field.turn]
-        self._sources, self.channels = schema.sources, 2 * len(self._given)
+        self.channels = 2 * len(self._given)
 
     def given_fields(self, batch: Batch) -> list[Tensor]:
         if not self._given:
@@ -89,7 +89,7 @@ class Directions(FrameTransform):
         start, centres = batch.history.value[:, 0], self.centres[None]
         starts = [
             centres.narrow(1, i, 1).expand_as(start[:, :1]) if x is None else start.narrow(1, x, 1)
-            for i, x in enumerate(self._sources)
+            for i, x in enumerate(self.sources)
         ]
         found = torch.cat(starts, 1)
         return found.where(~found.isnan(), centres)
